@@ -1,0 +1,159 @@
+#pragma once
+
+#include <linux/time_types.h>
+#include <sys/epoll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <chrono>
+#include <climits>
+#include <cstring>
+#include <memory>
+#include <rondo/backend/driver.hpp>
+#include <rondo/base/log.hpp>
+#include <rondo/base/mailbox.hpp>
+#include <rondo/base/worker_pool.hpp>
+#include <span>
+#include <utility>
+
+namespace rondo::detail {
+
+/// Tries each call at once, and again on an edge. `wait` makes all its calls before any task
+/// runs, so no event outlives the descriptor that it is about.
+class epoll_driver final : public driver {
+ public:
+  explicit epoll_driver(std::shared_ptr<mailbox> inbox)
+      : epoll_(check(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")), inbox_(std::move(inbox)) {
+    check(watch(inbox_->bell(), EPOLLIN, nullptr), "epoll_ctl");
+  }
+
+  bool start(socket_request& call) noexcept override {
+    source& target = *call.target;
+    const bool futile = call.way == direction::in && target.registered && target.drained;
+    if (!futile && try_call(call)) return true;
+    if (!target.registered) {
+      call.result = result_of(watch(target.fd.get(), all_events, &target));
+      if (call.result < 0) return true;
+      target.registered = true;
+    }
+    target.active(call.way) = &call;
+    return false;
+  }
+
+  void start(file_request& call) override { file_pool().submit(call, inbox_); }
+
+  void cancel(request& call) noexcept override {
+    if (is_file_opcode(call.code)) {
+      if (file_pool().withdraw(static_cast<file_request&>(call))) give_up(call);
+      return;
+    }
+    auto& waiting = static_cast<socket_request&>(call);
+    if (waiting.target->active(waiting.way) == &waiting) end(waiting);
+  }
+
+  void forget(source& target) noexcept override {
+    if (target.in != nullptr) end(*target.in);
+    if (target.out != nullptr) end(*target.out);
+    // Closing is not enough: a duplicate or a forked child would keep the registration.
+    if (std::exchange(target.registered, false))
+      ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, target.fd.get(), nullptr);
+  }
+
+  intrusive_list<request> wait(duration timeout) noexcept override {
+    if (has_work()) timeout = {};
+    for (int round = 0; round < max_rounds; ++round) {
+      const std::size_t count = collect(std::exchange(timeout, {}));
+      for (const epoll_event& event : std::span(events_).first(count)) handle(event);
+      if (count < events_.size()) break;
+    }
+    return std::move(finished_);
+  }
+
+  [[nodiscard]] bool has_work() const noexcept override { return !finished_.empty(); }
+  [[nodiscard]] int descriptor() override { return epoll_.get(); }
+
+ private:
+  static constexpr int max_rounds = 48;
+  static constexpr std::uint32_t all_events = EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLPRI;
+  static constexpr std::uint32_t broken = EPOLLHUP | EPOLLERR;
+  // With any of these, a read may stop short of something that brings no further edge.
+  static constexpr std::uint32_t irregular = broken | EPOLLRDHUP | EPOLLPRI;
+
+  int watch(int fd, std::uint32_t events, source* target) const noexcept {
+    epoll_event event{.events = events | EPOLLET, .data = {.ptr = target}};
+    return ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
+  }
+
+  static bool try_call(socket_request& call) noexcept {
+    do call.result = perform(call);
+    while (call.result == -EINTR);
+    if (call.code == opcode::recv || call.code == opcode::recv_pooled) {
+      source& target = *call.target;
+      const std::size_t room = call.code == opcode::recv ? call.size : buffer::receive_size;
+      target.drained = target.short_read_drains && !target.always_try && call.result > 0 &&
+                       std::cmp_less(call.result, room);
+    }
+    return call.result != -EAGAIN;
+  }
+
+  void give_up(request& call) noexcept {
+    call.result = -ECANCELED;
+    finished_.push_back(call);
+  }
+
+  void end(socket_request& call) noexcept {
+    call.target->active(call.way) = nullptr;
+    if (try_call(call))
+      finished_.push_back(call);
+    else
+      give_up(call);
+  }
+
+  void retry(socket_request*& waiting) noexcept {
+    if (waiting != nullptr && try_call(*waiting))
+      finished_.push_back(*std::exchange(waiting, nullptr));
+  }
+
+  void handle(const epoll_event& event) noexcept {
+    auto* const target = static_cast<source*>(event.data.ptr);
+    if (target == nullptr) return;
+    if ((event.events & irregular) != 0) target->always_try = true;
+    if ((event.events & (EPOLLIN | irregular)) != 0) {
+      target->drained = false;
+      retry(target->in);
+    }
+    if ((event.events & (EPOLLOUT | broken)) != 0) retry(target->out);
+  }
+
+  std::size_t collect(duration timeout) noexcept {
+    const int count = call_epoll(timeout);
+    if (count < 0 && errno != EINTR) fatal("epoll_wait failed: ", std::strerror(errno));
+    return static_cast<std::size_t>(std::max(count, 0));
+  }
+
+  int call_epoll(duration timeout) noexcept {
+    const int room = static_cast<int>(events_.size());
+    if (timeout == duration::max()) return ::epoll_wait(epoll_.get(), events_.data(), room, -1);
+    if (precise_ && timeout > duration::zero()) {
+      const __kernel_timespec limit = to_timespec(timeout);
+      const long count =
+          ::syscall(SYS_epoll_pwait2, epoll_.get(), events_.data(), room, &limit, nullptr, 0);
+      // It needs Linux 5.11, and older container profiles refuse it.
+      precise_ = count >= 0 || (errno != ENOSYS && errno != EPERM);
+      if (precise_) return static_cast<int>(count);
+    }
+    const auto whole = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+    const auto limit = static_cast<int>(std::min<std::int64_t>(whole, INT_MAX));
+    return ::epoll_wait(epoll_.get(), events_.data(), room, limit);
+  }
+
+  unique_fd epoll_;
+  std::shared_ptr<mailbox> inbox_;
+  intrusive_list<request> finished_;
+  std::array<epoll_event, 256> events_{};
+  bool precise_ = true;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdio>
+#include <rondo/backend/request.hpp>
+#include <rondo/base/worker_pool.hpp>
+
+namespace rondo::detail {
+
+/// A request on a file or a path. Where there is no ring to take it, a worker thread does.
+class file_request : public request, public work {
+ public:
+  /// As `offset`: at the descriptor's position, which then moves on.
+  static constexpr std::uint64_t current_position = ~std::uint64_t{0};
+
+  void execute() noexcept final {
+    do result = result_of(perform());
+    while (result == -EINTR && code != opcode::close);
+  }
+  void deliver() noexcept final { complete(); }
+
+  /// The file, or the folder that relative paths start from.
+  int fd = AT_FDCWD;
+  int flags = 0;
+  /// Permissions, or the fields that `statx` should fill.
+  unsigned mode = 0;
+  std::uint64_t offset = 0;
+  const char* path = nullptr;
+  const char* new_path = nullptr;
+
+ protected:
+  file_request() noexcept = default;
+  file_request(file_request&&) noexcept = default;
+  ~file_request() = default;
+
+ private:
+  [[nodiscard]] long perform() const noexcept {
+    const bool positioned = offset != current_position;
+    const auto at = static_cast<off_t>(offset);
+    switch (code) {
+      case opcode::open: return ::openat(fd, path, flags, mode);
+      case opcode::read: return positioned ? ::pread(fd, data, size, at) : ::read(fd, data, size);
+      case opcode::write:
+        return positioned ? ::pwrite(fd, data, size, at) : ::write(fd, data, size);
+      case opcode::fsync: return ::fsync(fd);
+      case opcode::fdatasync: return ::fdatasync(fd);
+      case opcode::close: return ::close(fd);
+      case opcode::statx: return ::statx(fd, path, flags, mode, static_cast<struct statx*>(data));
+      case opcode::unlink: return ::unlinkat(fd, path, flags);
+      case opcode::rename: return ::renameat2(fd, path, fd, new_path, static_cast<unsigned>(flags));
+      case opcode::mkdir: return ::mkdirat(fd, path, mode);
+      case opcode::link: return ::linkat(fd, path, fd, new_path, flags);
+      case opcode::symlink: return ::symlinkat(path, fd, new_path);
+      default: errno = ENOSYS; return -1;
+    }
+  }
+};
+
+}  // namespace rondo::detail

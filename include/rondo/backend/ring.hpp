@@ -1,0 +1,84 @@
+#pragma once
+
+// Older liburing headers bring in the kernel's BLOCK_SIZE, a name that programs use too.
+#pragma push_macro("BLOCK_SIZE")
+#include <liburing.h>
+#pragma pop_macro("BLOCK_SIZE")
+
+#include <atomic>
+#include <rondo/backend/driver.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+
+namespace rondo::detail {
+
+/// Owns an io_uring instance. It needs Linux 5.19, and uses the task-work mode of 6.1 if it can.
+class ring {
+ public:
+  explicit ring(unsigned entries) {
+    constexpr unsigned required = IORING_SETUP_CQSIZE | IORING_SETUP_SUBMIT_ALL |
+                                  IORING_SETUP_COOP_TASKRUN | IORING_SETUP_TASKRUN_FLAG;
+    constexpr unsigned deferred = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN;
+    int result = set_up(entries, required | deferred);
+    if (result == -EINVAL) result = set_up(entries, required);
+    if (result == -EINVAL) throw_errno(EINVAL, "io_uring_setup (rondo needs Linux 5.19)");
+    if (result < 0) throw_errno(-result, "io_uring_setup");
+  }
+  ring(ring&&) = delete;
+  ~ring() { ::io_uring_queue_exit(&ring_); }
+
+  [[nodiscard]] io_uring* get() noexcept { return &ring_; }
+
+  /// Null if the submission queue is full.
+  [[nodiscard]] io_uring_sqe* next_entry() noexcept { return ::io_uring_get_sqe(&ring_); }
+
+  [[nodiscard]] bool has_unsubmitted() const noexcept { return ::io_uring_sq_ready(&ring_) > 0; }
+  [[nodiscard]] bool has_completions() const noexcept { return ::io_uring_cq_ready(&ring_) > 0; }
+
+  /// The kernel holds completions that only a system call brings out.
+  [[nodiscard]] bool withholds_completions() const noexcept {
+    const unsigned flags = std::atomic_ref(*ring_.sq.kflags).load(std::memory_order_relaxed);
+    return (flags & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW)) != 0;
+  }
+
+  /// Submits, then waits up to `timeout` for a completion. Gives 0 or a lasting `errno`.
+  [[nodiscard]] int enter(duration timeout) noexcept {
+    int result = 0;
+    if (timeout == duration::zero()) {
+      result = ::io_uring_submit_and_get_events(&ring_);
+    } else if (timeout == duration::max()) {
+      result = ::io_uring_submit_and_wait(&ring_, 1);
+    } else {
+      __kernel_timespec limit = to_timespec(timeout);
+      io_uring_cqe* first = nullptr;
+      result = ::io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr);
+    }
+    const bool passing =
+        result == -ETIME || result == -EINTR || result == -EAGAIN || result == -EBUSY;
+    return result >= 0 || passing ? 0 : -result;
+  }
+
+  template <std::invocable<const io_uring_cqe&> Visit>
+  void consume_completions(Visit visit) noexcept {
+    unsigned head = 0;
+    unsigned count = 0;
+    io_uring_cqe* completion = nullptr;
+    io_uring_for_each_cqe(&ring_, head, completion) {
+      visit(*completion);
+      ++count;
+    }
+    ::io_uring_cq_advance(&ring_, count);
+  }
+
+ private:
+  int set_up(unsigned entries, unsigned flags) noexcept {
+    io_uring_params parameters{};
+    parameters.flags = flags;
+    parameters.cq_entries = 4 * entries;
+    return ::io_uring_queue_init_params(entries, &ring_, &parameters);
+  }
+
+  io_uring ring_{};
+};
+
+}  // namespace rondo::detail

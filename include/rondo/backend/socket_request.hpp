@@ -1,0 +1,101 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <concepts>
+#include <cstdint>
+#include <new>
+#include <rondo/backend/request.hpp>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/unique_fd.hpp>
+
+namespace rondo::detail {
+
+class socket_request;
+
+enum class direction : std::uint8_t { in, out };
+
+/// A descriptor that can be polled, with at most one request each way.
+struct source {
+  socket_request*& active(direction way) noexcept { return way == direction::in ? in : out; }
+
+  unique_fd fd;
+  /// A read that did not fill its buffer took all that there was. True of TCP.
+  bool short_read_drains = false;
+
+  // The backend's own notes.
+  bool registered = false;
+  bool drained = false;
+  bool always_try = false;
+  socket_request* in = nullptr;
+  socket_request* out = nullptr;
+};
+
+/// A request on a socket, a pipe or anything else that can be polled.
+class socket_request : public request {
+ public:
+  /// For `opcode::attempt`: a non-blocking call. Gives a `result`, `-EAGAIN` to wait.
+  virtual int attempt() noexcept { return -ENOSYS; }
+
+  direction way = direction::in;
+  source* target = nullptr;
+
+ protected:
+  socket_request() noexcept = default;
+  socket_request(socket_request&&) noexcept = default;
+  ~socket_request() = default;
+};
+
+struct peer_address {
+  sockaddr_storage storage;
+  socklen_t size;
+};
+
+inline constexpr int accept_flags = SOCK_NONBLOCK | SOCK_CLOEXEC;
+
+/// Fills `into` by calling `read`, and leaves it no larger than need be.
+inline int read_pooled(buffer& into, std::invocable<mutable_bytes> auto read) noexcept {
+  try {
+    // Memory comes first: once the bytes have left the kernel, failing would lose them.
+    const int count = read(into.prepare(buffer::receive_size));
+    if (count > 0) into.commit(static_cast<std::size_t>(count));
+    into.shrink();
+    return count;
+  } catch (const std::bad_alloc&) {
+    return -ENOMEM;
+  }
+}
+
+inline int connect_without_waiting(int fd, const sockaddr* address, socklen_t size) noexcept {
+  // Asked again, connect reports how the first call ended.
+  const int result = result_of(::connect(fd, address, size));
+  if (result == -EINPROGRESS || result == -EALREADY) return -EAGAIN;
+  return result == -EISCONN ? 0 : result;
+}
+
+/// Makes the request's system call without waiting.
+inline int perform(socket_request& call) noexcept {
+  constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+  const int fd = call.target->fd.get();
+  switch (call.code) {
+    case opcode::accept: {
+      auto* const peer = static_cast<peer_address*>(call.data);
+      auto* const address = reinterpret_cast<sockaddr*>(&peer->storage);
+      return result_of(::accept4(fd, address, &peer->size, accept_flags));
+    }
+    case opcode::connect:
+      return connect_without_waiting(fd, static_cast<sockaddr*>(call.data), call.size);
+    case opcode::recv: return result_of(::recv(fd, call.data, call.size, MSG_DONTWAIT));
+    case opcode::recv_pooled:
+      return read_pooled(*static_cast<buffer*>(call.data), [fd](mutable_bytes room) {
+        return result_of(::recv(fd, room.data(), room.size(), MSG_DONTWAIT));
+      });
+    case opcode::send: return result_of(::send(fd, call.data, call.size, send_flags));
+    case opcode::sendmsg:
+      return result_of(::sendmsg(fd, static_cast<msghdr*>(call.data), send_flags));
+    default: return call.attempt();
+  }
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,244 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <rondo/backend/buffer_ring.hpp>
+#include <rondo/backend/driver.hpp>
+#include <rondo/backend/ring.hpp>
+#include <rondo/backend/ring_entries.hpp>
+#include <rondo/base/log.hpp>
+#include <rondo/base/mailbox.hpp>
+#include <utility>
+
+namespace rondo::detail {
+
+/// Gathers a turn's requests and submits them with the wait, in one system call.
+///
+/// A request is in `queued_`, in `starved_`, with the kernel (and in `to_cancel_` if that is
+/// wanted), or in `finished_`. Entries are written only just before they are submitted, so none
+/// can name a descriptor that was closed and reused meanwhile.
+class uring_driver final : public driver {
+ public:
+  uring_driver(const mailbox& inbox, unsigned entries)
+      : ring_(entries), buffers_(ring_), bell_(inbox.bell()) {
+    // A sandbox may allow a ring to be made, yet not entered.
+    watch_bell();
+    if (const int number = ring_.enter({})) throw_errno(number, "io_uring_enter");
+  }
+
+  bool start(socket_request& call) noexcept override {
+    call.notes = {};
+    if (call.code == opcode::attempt) {
+      call.result = call.attempt();
+      if (call.result != -EAGAIN) return true;
+      call.notes.polling = true;
+    }
+    call.target->active(call.way) = &call;
+    queued_.push_back(call);
+    return false;
+  }
+
+  void start(file_request& call) override {
+    call.notes = {};
+    queued_.push_back(call);
+  }
+
+  void cancel(request& call) noexcept override {
+    if (call.notes.cancel_wanted) return;
+    call.notes.cancel_wanted = true;
+    if (call.notes.in_kernel) to_cancel_.push_back(call);
+  }
+
+  void forget(source& target) noexcept override {
+    if (target.in == nullptr && target.out == nullptr) return;
+    if (target.in != nullptr) cancel(*target.in);
+    if (target.out != nullptr) cancel(*target.out);
+    // A request holds its file open, so until it is back the peer would see no end of stream.
+    exchange({});
+  }
+
+  intrusive_list<request> wait(duration timeout) noexcept override {
+    eventfd_t ignored = 0;
+    if (announcer_) ::eventfd_read(announcer_.get(), &ignored);
+    exchange(timeout);
+    rung_ = false;
+    return std::move(finished_);
+  }
+
+  [[nodiscard]] bool has_work() const noexcept override {
+    return !queued_.empty() || !to_cancel_.empty() || !finished_.empty() || rung_ ||
+           ring_.has_completions() || ring_.withholds_completions();
+  }
+
+  // The ring's own descriptor says nothing of completions that the kernel has deferred.
+  [[nodiscard]] int descriptor() override {
+    if (!announcer_) {
+      unique_fd made(check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
+      const int result = ::io_uring_register_eventfd(ring_.get(), made.get());
+      if (result < 0) throw_errno(-result, "io_uring_register_eventfd");
+      announcer_ = std::move(made);
+    }
+    return announcer_.get();
+  }
+
+ private:
+  // Requests go by their address.
+  static constexpr std::uint64_t cancel_tag = 0;
+  static constexpr std::uint64_t bell_tag = 1;
+
+  void exchange(duration timeout) noexcept {
+    write_entries();
+    if (!finished_.empty() || !to_cancel_.empty() || !starved_.empty() || rung_) timeout = {};
+    if (timeout > duration::zero() || ring_.has_unsubmitted()) enter(timeout);
+    reap();
+    settle();
+    // Only now, or a cancel would beat a request whose data is there but not yet looked at.
+    while (!to_cancel_.empty()) {
+      write_cancels();
+      settle();
+    }
+  }
+
+  // One call brings out only some of the deferred completions, and some need a second try.
+  void settle() noexcept {
+    while (!queued_.empty() || !starved_.empty() || !bell_watched_ || ring_.has_unsubmitted() ||
+           ring_.withholds_completions()) {
+      for (int count = 0; count < buffer_ring::capacity && !starved_.empty(); ++count)
+        queued_.push_back(starved_.front());
+      write_entries();
+      enter({});
+      reap();
+    }
+  }
+
+  void enter(duration timeout) noexcept {
+    if (const int number = ring_.enter(timeout))
+      fatal("the ring failed with operations in flight: ", std::strerror(number));
+  }
+
+  io_uring_sqe* next_entry() noexcept {
+    io_uring_sqe* entry = nullptr;
+    while ((entry = ring_.next_entry()) == nullptr) {
+      enter({});
+      reap();
+    }
+    return entry;
+  }
+
+  void watch_bell() noexcept {
+    io_uring_sqe* const entry = next_entry();
+    ::io_uring_prep_poll_multishot(entry, bell_, POLLIN);
+    entry->user_data = bell_tag;
+    bell_watched_ = true;
+  }
+
+  void write_entries() noexcept {
+    if (!bell_watched_) watch_bell();
+    while (request* const call = queued_.pop_front()) {
+      if (call->code == opcode::recv_pooled) {
+        pooled_receives_ = true;
+        if (!buffers_.replenish()) {
+          finish(*call, -ENOMEM);
+          continue;
+        }
+      }
+      io_uring_sqe* const entry = next_entry();
+      if (is_file_opcode(call->code))
+        prepare(entry, static_cast<file_request&>(*call));
+      else
+        prepare(entry, static_cast<socket_request&>(*call));
+      ::io_uring_sqe_set_data(entry, call);
+      call->notes.in_kernel = true;
+      if (call->notes.cancel_wanted) to_cancel_.push_back(*call);
+    }
+  }
+
+  // A cancel's completion may come first; only the request's own says that it is over.
+  void write_cancels() noexcept {
+    while (request* const call = to_cancel_.pop_front()) {
+      call->notes.cancel_sent = true;
+      io_uring_sqe* const entry = next_entry();
+      ::io_uring_prep_cancel(entry, call, 0);
+      entry->user_data = cancel_tag;
+    }
+  }
+
+  void reap() noexcept {
+    ring_.consume_completions([this](const io_uring_cqe& completion) {
+      if (completion.user_data == bell_tag) {
+        rung_ = true;
+        bell_watched_ = (completion.flags & IORING_CQE_F_MORE) != 0;
+      } else if (completion.user_data != cancel_tag) {
+        on_completion(*static_cast<request*>(::io_uring_cqe_get_data(&completion)), completion);
+      }
+    });
+    // Without memory the receives come back starved, and fail when they are written again.
+    if (pooled_receives_) static_cast<void>(buffers_.replenish());
+  }
+
+  void on_completion(request& call, const io_uring_cqe& completion) noexcept {
+    int result = completion.res;
+    if ((completion.flags & IORING_CQE_F_BUFFER) != 0) {
+      const auto id = static_cast<std::uint16_t>(completion.flags >> IORING_CQE_BUFFER_SHIFT);
+      const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
+      *static_cast<buffer*>(call.data) = buffers_.take(id, count);
+    }
+    if (call.notes.has_result) {
+      result = call.result;
+    } else if (call.notes.polling && result >= 0) {
+      auto& ready = static_cast<socket_request&>(call);
+      result = ready.target->fd ? perform(ready) : -ECANCELED;
+    }
+    call.notes.in_kernel = (completion.flags & IORING_CQE_F_MORE) != 0;
+    if (!call.notes.in_kernel) {
+      finish_or_retry(call, result);
+    } else if (result != -EAGAIN && result != -EINTR) {
+      call.result = result;
+      call.notes.has_result = true;
+      cancel(call);
+    }
+  }
+
+  void finish_or_retry(request& call, int result) noexcept {
+    const bool starved = result == -ENOBUFS && call.code == opcode::recv_pooled;
+    const bool not_ready = result == -EAGAIN && !is_file_opcode(call.code);
+    const bool interrupted = result == -EINTR && call.code != opcode::close;
+    if (!starved && !not_ready && !interrupted) {
+      finish(call, result);
+    } else if (call.notes.cancel_sent || (call.notes.cancel_wanted && !starved)) {
+      finish(call, -ECANCELED);
+    } else {
+      // A ring's poll reports a peer's half-close unasked, and would do so again for ever. So
+      // after one false alarm, wait for changes.
+      call.notes.polling_edges = not_ready && call.notes.polling;
+      call.notes.polling = not_ready;
+      (starved ? starved_ : queued_).push_back(call);
+    }
+  }
+
+  void finish(request& call, int result) noexcept {
+    call.result = result;
+    if (!is_file_opcode(call.code)) {
+      auto& done = static_cast<socket_request&>(call);
+      done.target->active(done.way) = nullptr;
+    }
+    finished_.push_back(call);
+  }
+
+  ring ring_;
+  buffer_ring buffers_;
+  int bell_;
+  unique_fd announcer_;
+  intrusive_list<request> queued_;
+  intrusive_list<request> starved_;
+  intrusive_list<request> to_cancel_;
+  intrusive_list<request> finished_;
+  bool bell_watched_ = false;
+  bool rung_ = false;
+  bool pooled_receives_ = false;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,193 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <charconv>
+#include <condition_variable>
+#include <cstdlib>
+#include <memory>
+#include <mutex>
+#include <rondo/base/error.hpp>
+#include <rondo/base/intrusive_list.hpp>
+#include <rondo/base/mailbox.hpp>
+#include <rondo/base/signal_mask.hpp>
+#include <string>
+#include <string_view>
+#include <thread>
+#include <utility>
+
+namespace rondo::detail {
+
+/// A job for a worker thread, which then posts it back to its loop.
+class work : public letter {
+ public:
+  /// Runs on the worker.
+  virtual void execute() noexcept = 0;
+  /// Runs on the worker instead of `deliver`, if the loop did not stay for the result.
+  virtual void discard() noexcept {}
+
+ protected:
+  work() noexcept = default;
+  work(work&&) noexcept = default;
+  ~work() = default;
+
+ private:
+  friend class worker_pool;
+  std::shared_ptr<mailbox> reply_to_;
+  bool queued_ = false;
+};
+
+/// One lock serves all pools, so that `fork` can take it and leave each in a known state.
+struct pool_lock {
+  std::mutex mutex;
+  unsigned forks = 0;
+};
+
+[[gnu::visibility("default")]] inline pool_lock& all_pools() noexcept {
+  static constinit pool_lock lock;
+  [[maybe_unused]] static const int registered =
+      ::pthread_atfork([] { lock.mutex.lock(); }, [] { lock.mutex.unlock(); },
+                       [] {
+                         ++lock.forks;
+                         lock.mutex.unlock();
+                       });
+  return lock;
+}
+
+/// Threads, started on demand, that take work first in, first out. They share the pool's
+/// ownership and are never joined: a job that is stuck must not hold up the process's exit.
+class worker_pool : public std::enable_shared_from_this<worker_pool> {
+ public:
+  static constexpr std::size_t max_threads = 1024;
+
+  worker_pool(std::string name, std::size_t threads) : name_(std::move(name)), limit_(threads) {}
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] std::size_t size() const noexcept { return limit_; }
+
+  void submit(work& job, std::shared_ptr<mailbox> reply_to) {
+    std::unique_lock guard = lock();
+    const bool wake = recruit();
+    ++reply_to->jobs_sent;
+    job.reply_to_ = std::move(reply_to);
+    job.queued_ = true;
+    crew_->queue.push_back(job);
+    guard.unlock();
+    if (wake) crew_->wanted.notify_one();
+  }
+
+  /// Takes `job` back, unless a worker has begun it.
+  bool withdraw(work& job) noexcept {
+    const std::lock_guard guard(all_pools().mutex);
+    if (!std::exchange(job.queued_, false)) return false;
+    job.unlink();
+    ++std::exchange(job.reply_to_, nullptr)->jobs_back;
+    return true;
+  }
+
+  /// From now on a thread that finds no work ends.
+  void retire() noexcept {
+    const std::lock_guard guard(all_pools().mutex);
+    retired_ = true;
+    if (crew_ && crew_->forks == all_pools().forks) crew_->wanted.notify_all();
+  }
+
+  ~worker_pool() { forget_parents_crew(); }
+  worker_pool(worker_pool&&) = delete;
+
+ private:
+  struct crew {
+    unsigned forks = all_pools().forks;
+    intrusive_list<work, letter> queue;
+    std::condition_variable wanted;
+    std::size_t threads = 0;
+    std::size_t idle = 0;
+    bool recruiting = false;
+    crew* parents = nullptr;
+  };
+
+  // After a fork the threads are gone, and destroying what they waited on would hang.
+  crew* forget_parents_crew() noexcept {
+    return crew_ && crew_->forks != all_pools().forks ? crew_.release() : nullptr;
+  }
+
+  std::unique_lock<std::mutex> lock() {
+    std::unique_lock guard(all_pools().mutex);
+    if (crew* const parents = forget_parents_crew(); !crew_) {
+      crew_ = std::make_unique<crew>();
+      crew_->parents = parents;
+    }
+    return guard;
+  }
+
+  // One thread is on its way at a time, and it recruits the next if work is left. A burst of
+  // short jobs so costs one wake-up. True if the caller must wake an idle thread.
+  bool recruit() {
+    if (crew_->recruiting) return false;
+    if (crew_->idle > 0) return crew_->recruiting = true;
+    if (crew_->threads == limit_) return false;
+    try {
+      const blocked_signals inherited;
+      std::thread([self = shared_from_this()] { self->serve(); }).detach();
+      ++crew_->threads;
+      crew_->recruiting = true;
+    } catch (const std::exception&) {
+      // The threads that exist will get to the job.
+      if (crew_->threads == 0) throw_errno(EAGAIN, "start a thread for pool " + name_);
+    }
+    return false;
+  }
+
+  void serve() noexcept {
+    ::pthread_setname_np(::pthread_self(), name_.substr(0, 15).c_str());
+    std::unique_lock guard(all_pools().mutex);
+    crew_->recruiting = false;
+    while (!retired_ || !crew_->queue.empty()) {
+      if (work* const job = crew_->queue.pop_front()) {
+        job->queued_ = false;
+        const bool wake = !crew_->queue.empty() && recruit();
+        guard.unlock();
+        if (wake) crew_->wanted.notify_one();
+        complete(*job);
+        guard.lock();
+      } else {
+        ++crew_->idle;
+        crew_->wanted.wait(guard);
+        --crew_->idle;
+        crew_->recruiting = false;
+      }
+    }
+    --crew_->threads;
+  }
+
+  static void complete(work& job) noexcept {
+    job.execute();
+    const std::shared_ptr<mailbox> reply_to = std::move(job.reply_to_);
+    if (!reply_to->post(job)) job.discard();
+    ++reply_to->jobs_back;
+  }
+
+  std::string name_;
+  std::size_t limit_;
+  std::unique_ptr<crew> crew_;
+  bool retired_ = false;
+};
+
+inline std::size_t configured_pool_size() {
+  const char* const setting = std::getenv("RONDO_THREADPOOL_SIZE");
+  if (setting == nullptr || *setting == '\0') return 4;
+  const std::string_view text = setting;
+  std::size_t size = 0;
+  const char* const end = std::from_chars(text.begin(), text.end(), size).ptr;
+  if (end != text.end() || size < 1 || size > worker_pool::max_threads)
+    throw_errno(EINVAL, "RONDO_THREADPOOL_SIZE is \"" + std::string(text) + "\", not 1 to 1024");
+  return size;
+}
+
+/// File operations have their own threads, as they do on the ring, so slow jobs cannot delay them.
+[[gnu::visibility("default")]] inline worker_pool& file_pool() {
+  static const auto pool = std::make_shared<worker_pool>("rondo-files", configured_pool_size());
+  return *pool;
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/base/result.hpp>
+#include <rondo/base/small_function.hpp>
+#include <rondo/base/unique_fd.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/awaitable.hpp>
+#include <rondo/core/domain.hpp>
+#include <rondo/core/generator.hpp>
+#include <rondo/core/job.hpp>
+#include <rondo/core/loop.hpp>
+#include <rondo/core/run.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/core/task_local.hpp>
+#include <rondo/core/yield.hpp>

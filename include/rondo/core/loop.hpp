@@ -1,0 +1,272 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <chrono>
+#include <climits>
+#include <exception>
+#include <rondo/backend/choose.hpp>
+#include <rondo/base/block_cache.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/base/log.hpp>
+#include <rondo/core/remote_loop.hpp>
+#include <rondo/core/scheduler.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo {
+
+struct loop_options {
+  /// `RONDO_BACKEND` settles `automatic`; without it, io_uring if the kernel allows.
+  rondo::backend backend = rondo::backend::automatic;
+  /// The clock stands still, and jumps to the next timer when nothing else can run.
+  bool virtual_time = false;
+  /// The size of io_uring's submission queue. It limits a batch, not what can be in flight.
+  unsigned ring_entries = 1024;
+};
+static_assert(detail::option_struct<loop_options>);
+
+/// The event loop of the thread that makes it, until it is destroyed. Most programs call
+/// `rondo::run` instead. Only `post`, `remote` and `stop` may be called from other threads.
+class loop : private detail::scheduler {
+ public:
+  explicit loop(loop_options options = {}) {
+    if (detail::thread_scheduler != nullptr)
+      throw usage_error("rondo: this thread already has a loop; await or spawn the task instead");
+    detail::chosen_backend chosen =
+        detail::choose_backend(options.backend, inbox, options.ring_entries);
+    io = std::move(chosen.instance);
+    backend_ = chosen.kind;
+    backend_reason_ = std::move(chosen.reason);
+    virtual_time = options.virtual_time;
+    virtual_now = clock::now();
+    watch_for_forks();
+    detail::thread_scheduler = this;
+    detail::thread_blocks.open();
+  }
+  loop(loop&&) = delete;
+
+  ~loop() {
+    if (forked) {
+      // The ring and the epoll instance are shared with the parent.
+      [[maybe_unused]] const detail::driver* const parents = io.release();
+      return;
+    }
+    if (detail::thread_scheduler != this || running_ || nesting > 0)
+      detail::fatal("a loop was destroyed by one of its tasks, or on another thread");
+    try {
+      finish();
+    } catch (...) {
+      detail::log_failure("a loop was destroyed with a failure", std::current_exception());
+    }
+    while (!handles.empty()) handles.front().unbind();
+    detail::thread_scheduler = nullptr;
+    detail::thread_blocks.close();
+  }
+
+  [[nodiscard]] static loop& current() { return static_cast<loop&>(scheduler::current()); }
+
+  /// Runs until nothing keeps the loop alive, or `stop` is called. If an exception escaped every
+  /// task and domain, it ends all tasks and rethrows that.
+  void run() {
+    drive([this] {
+      if (alive()) run_timers();
+      while (alive() && !stopping_) iterate(true);
+    });
+  }
+
+  /// One iteration, which may wait for I/O or a timer. True if the loop is still alive.
+  bool run_once() { return step(true); }
+  /// One iteration that does not wait.
+  bool run_nowait() { return step(false); }
+
+  /// Cancels the tasks that are left and runs their clean-up. Throws as `run` does, or if a
+  /// shielded task could never finish. The destructor does this too, but can only log.
+  void finish() {
+    drive([this] { end_all_tasks(); });
+  }
+
+  /// Makes `run` return after the current iteration.
+  void stop() const {
+    if (detail::thread_scheduler == this)
+      stopping_ = true;
+    else
+      post([this] { stopping_ = true; });
+  }
+
+  [[nodiscard]] bool alive() const {
+    require_own_thread();
+    return holds > 0 || prepare.refs > 0 || has_ready_work();
+  }
+
+  /// For another event loop: call `run_nowait` when `descriptor` is readable or `timeout` is over.
+  [[nodiscard]] int descriptor() {
+    require_own_thread();
+    return io->descriptor();
+  }
+  /// In milliseconds, rounded up; -1 is no limit. Ask again after anything has touched the loop.
+  [[nodiscard]] int timeout() {
+    require_own_thread();
+    if (has_ready_work() || io->has_work() || (holds == 0 && prepare.refs > 0)) return 0;
+    const duration left = time_to_wait();
+    if (left == duration::max()) return -1;
+    const auto whole = std::chrono::ceil<std::chrono::milliseconds>(left).count();
+    return static_cast<int>(std::min<std::int64_t>(whole, INT_MAX));
+  }
+
+  [[nodiscard]] remote_loop remote() const noexcept { return remote_loop(inbox); }
+
+  /// See `remote_loop::post`.
+  template <class F, class... Args>
+    requires std::invocable<std::decay_t<F>, std::decay_t<Args>...>
+  bool post(F&& function, Args&&... args) const {
+    return remote().post(std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  /// `io_uring` or `epoll`, and why it is that one.
+  [[nodiscard]] rondo::backend backend() const noexcept { return backend_; }
+  [[nodiscard]] const std::string& backend_reason() const noexcept { return backend_reason_; }
+
+ private:
+  void iterate(bool may_wait) {
+    run_phase(phase::pending, pending);
+    run_phase(phase::idle, idle.waiting);
+    run_phase(phase::prepare, prepare.waiting);
+    run_poll(may_wait);
+    run_phase(phase::check, check.waiting);
+    run_phase(phase::close, close.waiting);
+    run_timers();
+  }
+
+  // What joins the queue during the phase waits for the next iteration.
+  void run_phase(phase which, detail::intrusive_list<detail::runnable>& queue) {
+    if (queue.empty()) return;
+    current_phase = which;
+    detail::intrusive_list<detail::runnable> batch = std::move(queue);
+    while (detail::runnable* const next = batch.pop_front()) dispatch([next] { next->run(); });
+  }
+
+  void run_poll(bool may_wait) {
+    current_phase = phase::poll;
+    const bool at_rest = holds > 0 && !has_ready_work() && !stopping_;
+    auto finished = io->wait(at_rest && may_wait ? time_to_wait() : duration::zero());
+    auto letters = inbox->collect();
+    if (at_rest && finished.empty() && letters.empty() && can_skip_time())
+      virtual_now = std::max(virtual_now, timers.next_due());
+    while (detail::request* const next = finished.pop_front())
+      dispatch([next] { next->complete(); });
+    while (detail::letter* const next = letters.pop_front()) dispatch([next] { next->deliver(); });
+  }
+
+  void run_timers() {
+    if (timers.next_due() == time_point::max()) return;
+    current_phase = phase::timers;
+    timers.begin_pass(now());
+    while (detail::timer_entry* const next = timers.pop_due()) dispatch([next] { next->on_due(); });
+  }
+
+  void dispatch(std::invocable auto resume) {
+    budget = full_budget;
+    resume();
+    drain_ticks();
+  }
+
+  void drain_ticks() {
+    while (!forked && !ticks.empty()) ticks.pop_front()->run();
+    if (forked) throw usage_error("rondo: a forked child returned to its parent's loop");
+  }
+
+  [[nodiscard]] bool has_ready_work() const noexcept {
+    return !ticks.empty() || !pending.empty() || idle.refs > 0 || check.refs > 0 ||
+           close.refs > 0 || !inbox->empty();
+  }
+
+  [[nodiscard]] bool can_skip_time() noexcept {
+    return virtual_time && jobs == 0 && timers.next_due() != time_point::max();
+  }
+
+  [[nodiscard]] duration time_to_wait() noexcept {
+    const time_point due = timers.next_due();
+    if (due == time_point::max()) return duration::max();
+    const duration left = std::max(due - now(), duration::zero());
+    if (!virtual_time || left == duration::zero()) return left;
+    return can_skip_time() ? duration::zero() : duration::max();
+  }
+
+  bool step(bool may_wait) {
+    drive([this, may_wait] { iterate(may_wait); });
+    return alive();
+  }
+
+  void drive(std::invocable auto iterations) {
+    require_own_thread();
+    if (running_ || nesting > 0) throw usage_error("rondo: a task tried to run its own loop");
+    running_ = true;
+    try {
+      drain_ticks();
+      iterations();
+      if (failure) end_all_tasks();
+    } catch (...) {
+      leave();
+      throw;
+    }
+    leave();
+    if (failure) std::rethrow_exception(std::exchange(failure, nullptr));
+  }
+
+  void leave() noexcept {
+    running_ = stopping_ = false;
+    current_phase = phase::main;
+    budget = full_budget;
+  }
+
+  void end_all_tasks() {
+    cancel_all();
+    do {
+      run_clean_up();
+      if (!roots.empty()) break_shields();
+    } while (!roots.empty() || !inbox->close_if_empty());
+    // No reply could reach the mailbox now, so nothing may begin to wait.
+    shields_broken = true;
+  }
+
+  void run_clean_up() {
+    current_phase = phase::main;
+    dispatch([] {});
+    while (alive()) {
+      stopping_ = false;
+      iterate(true);
+    }
+  }
+
+  void break_shields() {
+    if (shields_broken) detail::fatal("a task cannot be cancelled: ", stuck_task().c_str());
+    shields_broken = true;
+    fail(std::make_exception_ptr(
+        error(errc::never_finishes, "a shielded task can never finish " + stuck_task())));
+    cancel_all();
+  }
+
+  [[nodiscard]] std::string stuck_task() const { return roots.front().describe(); }
+
+  void require_own_thread() const {
+    if (detail::thread_scheduler != this)
+      throw usage_error("rondo: this loop belongs to another thread or process; use post");
+  }
+
+  static void watch_for_forks() noexcept {
+    [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] {
+      if (auto* const parents = std::exchange(detail::thread_scheduler, nullptr))
+        parents->forked = true;
+    });
+  }
+
+  rondo::backend backend_ = rondo::backend::automatic;
+  std::string backend_reason_;
+  bool running_ = false;
+  mutable bool stopping_ = false;
+};
+
+}  // namespace rondo

@@ -1,0 +1,211 @@
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <exception>
+#include <rondo/base/error.hpp>
+#include <rondo/base/log.hpp>
+#include <rondo/core/scheduler.hpp>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace rondo::detail {
+
+class operation;
+
+/// Whoever began an operation: a task, or a combinator.
+class waiter {
+ public:
+  /// Called from the loop, never from inside `begin` or `cancel`.
+  virtual void on_finished(operation& finished) noexcept = 0;
+
+ protected:
+  waiter() noexcept = default;
+  waiter(waiter&&) noexcept = default;
+  ~waiter() = default;
+};
+
+/// The wait that every awaitable is built on. It lives in the awaiting frame, may be moved until
+/// it is begun, and is begun once. It ends with a value, a failure, or cancelled without effect.
+///
+/// A subclass implements `start` and `describe`, hides `value` if it gives one, and calls
+/// `finish` or `finish_now` once nothing else refers to it. While it waits, its list hook is free
+/// for a queue of waiters.
+class operation : public runnable {
+ public:
+  /// True if it finished at once, in which case `notified` is not called. `already_cancelled`
+  /// says that the caller is being cancelled.
+  [[nodiscard]] bool begin(waiter& notified, bool already_cancelled) noexcept {
+    try {
+      require_unused();
+      stage_ = stage::waiting;
+      waiter_ = &notified;
+      cancel_requested_ = already_cancelled;
+      loop_ = &scheduler::current();
+      if (already_cancelled && !starts_when_cancelled_)
+        set_cancelled();
+      else if (!start())
+        return false;
+    } catch (...) {
+      exception_ = std::current_exception();
+    }
+    settle();
+    return true;
+  }
+
+  /// Asks for an early end. It runs no task, and does nothing unless the operation is waiting.
+  void cancel() noexcept {
+    if (stage_ != stage::waiting) return;
+    cancel_requested_ = true;
+    on_cancel();
+  }
+
+  /// The operation and its subject, such as `connect 127.0.0.1:9`.
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  void require_unused() const {
+    if (stage_ != stage::unused) throw usage_error("rondo: an operation was awaited twice");
+  }
+
+  [[nodiscard]] bool waiting() const noexcept { return stage_ == stage::waiting; }
+  [[nodiscard]] bool cancel_requested() const noexcept { return cancel_requested_; }
+  [[nodiscard]] bool was_cancelled() const noexcept { return cancelled_; }
+  [[nodiscard]] bool failed() const noexcept { return error_ != 0 || exception_; }
+  [[nodiscard]] bool succeeded() const noexcept { return !cancelled_ && !failed(); }
+
+  /// Empty if it did not fail, or failed with an exception.
+  [[nodiscard]] std::error_code error_code() const noexcept {
+    if (error_ < 0) return static_cast<errc>(-error_);
+    return {error_, std::system_category()};
+  }
+
+  /// The failure as an exception; null if there is none.
+  [[nodiscard]] std::exception_ptr failure() const noexcept {
+    if (error_ == 0) return exception_;
+    try {
+      return std::make_exception_ptr(error(error_code(), describe()));
+    } catch (...) {
+      return std::current_exception();
+    }
+  }
+
+  void throw_unless_succeeded() const {
+    if (!succeeded()) throw_outcome();
+  }
+
+  /// Takes the value of an operation that succeeded.
+  void value() const noexcept {}
+
+  void set_error(int number) noexcept { error_ = number; }
+  void set_error(errc code) noexcept { error_ = -static_cast<int>(code); }
+  void set_exception(std::exception_ptr thrown) noexcept { exception_ = std::move(thrown); }
+  void set_cancelled(bool is_cancelled = true) noexcept { cancelled_ = is_cancelled; }
+
+  /// Ends the wait. The waiter goes on from the tick queue, or in the next pending phase.
+  void finish() noexcept {
+    settle();
+    loop_->wake(*this);
+  }
+
+  /// Ends the wait and runs the waiter, which may destroy the operation. Only for code that the
+  /// loop itself called.
+  void finish_now() noexcept {
+    settle();
+    waiter_->on_finished(*this);
+  }
+
+  /// Whether this wait keeps the loop alive, until it ends.
+  void keep_alive(bool keeps) noexcept {
+    if (std::exchange(holding_, keeps) == keeps) return;
+    if (keeps)
+      ++loop_->holds;
+    else
+      --loop_->holds;
+  }
+
+  void run() noexcept override { waiter_->on_finished(*this); }
+
+ protected:
+  operation() noexcept = default;
+  operation(operation&& other) noexcept
+      : stage_(std::exchange(other.stage_, stage::finished)),
+        starts_when_cancelled_(other.starts_when_cancelled_) {
+    if (stage_ == stage::waiting) fatal("an operation was moved while a task awaited it");
+  }
+  ~operation() = default;
+
+  /// True if it finished at once. It may throw only while nothing refers to the operation.
+  virtual bool start() = 0;
+
+  /// May be called more than once. The default suits a wait that only sits in a queue.
+  virtual void on_cancel() noexcept {
+    set_cancelled();
+    finish();
+  }
+
+  /// For those that hand a cancellation on, or have work to do in spite of it.
+  void start_even_if_cancelled() noexcept { starts_when_cancelled_ = true; }
+
+  /// Fails or is cancelled just as `other` was.
+  void adopt_outcome(const operation& other) noexcept {
+    error_ = other.error_;
+    exception_ = other.exception_;
+    cancelled_ = other.cancelled_;
+  }
+
+  /// For `return fail(...)` in `start`.
+  bool fail(auto code) noexcept {
+    set_error(code);
+    return true;
+  }
+
+  [[nodiscard]] scheduler& loop() const noexcept { return *loop_; }
+
+ private:
+  enum class stage : std::uint8_t { unused, waiting, finished };
+
+  void settle() noexcept {
+    stage_ = stage::finished;
+    keep_alive(false);
+    unlink();
+  }
+
+  [[noreturn]] void throw_outcome() const {
+    if (cancelled_) throw cancelled{};
+    if (exception_) std::rethrow_exception(exception_);
+    throw error(error_code(), describe());
+  }
+
+  waiter* waiter_ = nullptr;
+  scheduler* loop_ = nullptr;
+  std::exception_ptr exception_;
+  /// An `errno`, or an `errc` negated. A `std::error_code` would be four times the size.
+  int error_ = 0;
+  stage stage_ = stage::unused;
+  bool starts_when_cancelled_ = false;
+  bool cancel_requested_ = false;
+  bool cancelled_ = false;
+  bool holding_ = false;
+};
+
+template <class T>
+concept operation_type = std::derived_from<T, operation>;
+
+template <operation_type Operation>
+using value_of = decltype(std::declval<Operation&>().value());
+
+/// Operations that wait their turn, first in, first out.
+template <class Operation = operation>
+using wait_queue = intrusive_list<Operation, runnable>;
+
+/// Finishes every operation in `queue`; with an error, if one is given.
+template <operation_type Operation>
+void finish_all(wait_queue<Operation>& queue, std::same_as<errc> auto... code) noexcept {
+  while (Operation* const next = queue.pop_front()) {
+    (next->set_error(code), ...);
+    next->finish();
+  }
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <concepts>
+#include <coroutine>
+#include <exception>
+#include <rondo/base/log.hpp>
+#include <rondo/base/result.hpp>
+#include <rondo/core/foreign.hpp>
+#include <rondo/core/operation.hpp>
+#include <rondo/core/strand.hpp>
+#include <source_location>
+#include <type_traits>
+#include <utility>
+
+namespace rondo {
+
+template <result_value T = void>
+class task;
+
+namespace detail {
+
+template <result_value T>
+class task_awaiter;
+
+/// A handle that stands for an operation when awaited, as a timer or a job does.
+template <class T>
+concept awaitable_handle = requires(T& handle) {
+  { operation_for(handle) } -> operation_type;
+};
+
+/// `Operation` is a reference if it lives elsewhere in the `co_await` expression.
+template <class Operation>
+class operation_awaiter {
+ public:
+  operation_awaiter(strand& chain, Operation&& awaited)
+      : chain_(chain), operation_(std::forward<Operation>(awaited)) {}
+
+  [[nodiscard]] bool await_ready() const noexcept { return false; }
+  bool await_suspend(std::coroutine_handle<> /*self*/) { return chain_.suspend_for(operation_); }
+  decltype(auto) await_resume() {
+    operation_.throw_unless_succeeded();
+    return operation_.value();
+  }
+
+ private:
+  strand& chain_;
+  Operation operation_;
+};
+
+/// Passes control to the frame that is owed the result.
+class return_awaiter : public std::suspend_always {
+ public:
+  template <std::derived_from<frame> Promise>
+  std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+    return self.promise().chain->transfer_to(self.promise().caller);
+  }
+};
+
+/// g++ 12 puts a condition's temporary ahead of the frame's header if there is no other local.
+/// Such a coroutine would never run, or crash, so it is refused as soon as it is made.
+class initial_awaiter : public std::suspend_always {
+ public:
+  explicit initial_awaiter(const frame& own) noexcept : own_(&own) {}
+
+  void await_suspend(std::coroutine_handle<> self) const noexcept {
+    if (self.address() != own_->handle.address())
+      fatal(
+          "this compiler miscompiles a coroutine that has co_await in a condition and no local "
+          "variable. Add any local variable to ",
+          own_->function.function_name());
+  }
+
+ private:
+  const frame* own_;
+};
+
+/// What tasks and generators have in common: a lazy start, and the things that they can await.
+class promise_base : public frame {
+  using location = std::source_location;
+
+ public:
+  initial_awaiter initial_suspend() noexcept { return initial_awaiter(*this); }
+  return_awaiter final_suspend() noexcept { return {}; }
+  void unhandled_exception() noexcept { exception = std::current_exception(); }
+
+  template <result_value T>
+  task_awaiter<T> await_transform(task<T>& awaited, location at = location::current()) {
+    awaiting_at = at;
+    return task_awaiter<T>(*this, std::move(awaited));
+  }
+  template <result_value T>
+  task_awaiter<T> await_transform(task<T>&& awaited, location at = location::current()) {
+    return await_transform(awaited, at);
+  }
+
+  template <class Operation>
+    requires operation_type<std::remove_reference_t<Operation>>
+  operation_awaiter<Operation&> await_transform(Operation&& awaited,
+                                                location at = location::current()) noexcept {
+    awaiting_at = at;
+    return {*chain, awaited};
+  }
+
+  template <awaitable_handle Handle>
+  auto await_transform(Handle&& awaited, location at = location::current()) {
+    awaiting_at = at;
+    return operation_awaiter<decltype(operation_for(awaited))>(*chain, operation_for(awaited));
+  }
+
+  template <foreign_awaitable Awaitable>
+  auto await_transform(Awaitable&& awaited, location at = location::current()) {
+    using bridged = foreign_operation<Awaitable&&>;
+    awaiting_at = at;
+    return operation_awaiter<bridged>(*chain, bridged(std::forward<Awaitable>(awaited)));
+  }
+
+ protected:
+  explicit promise_base(location coroutine) noexcept { function = coroutine; }
+};
+
+/// Owns a coroutine.
+template <std::derived_from<frame> Promise>
+class unique_frame {
+ public:
+  unique_frame() noexcept = default;
+  explicit unique_frame(Promise& promise) noexcept : promise_(&promise) {
+    promise.handle = std::coroutine_handle<Promise>::from_promise(promise);
+  }
+  unique_frame(unique_frame&& other) noexcept : promise_(std::exchange(other.promise_, nullptr)) {}
+  unique_frame& operator=(unique_frame other) noexcept {
+    std::swap(promise_, other.promise_);
+    return *this;
+  }
+  ~unique_frame() {
+    if (promise_ != nullptr) promise_->handle.destroy();
+  }
+
+  explicit operator bool() const noexcept { return promise_ != nullptr; }
+  Promise& operator*() const noexcept { return *promise_; }
+  Promise* operator->() const noexcept { return promise_; }
+
+ private:
+  Promise* promise_ = nullptr;
+};
+
+}  // namespace detail
+}  // namespace rondo

@@ -1,0 +1,205 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <memory>
+#include <rondo/backend/driver.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/base/intrusive_list.hpp>
+#include <rondo/base/log.hpp>
+#include <rondo/base/mailbox.hpp>
+#include <rondo/core/context.hpp>
+#include <rondo/core/phase.hpp>
+#include <rondo/core/timer_queue.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo::detail {
+
+/// What the loop's queues hold.
+class runnable : public list_hook<runnable> {
+ public:
+  virtual void run() noexcept = 0;
+
+ protected:
+  runnable() noexcept = default;
+  runnable(runnable&&) noexcept = default;
+  ~runnable() = default;
+};
+
+/// Those who wait for one phase, and how many of them are ref'd.
+struct phase_queue {
+  intrusive_list<runnable> waiting;
+  std::size_t refs = 0;
+};
+
+/// A task that no other task contains.
+class root_task : public list_hook<root_task> {
+ public:
+  virtual void cancel() noexcept = 0;
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+ protected:
+  ~root_task() = default;
+};
+
+class scheduler;
+
+/// The loop of the calling thread. Null in a forked child, which must not touch its parent's.
+[[gnu::visibility("default")]] inline constinit thread_local scheduler* thread_scheduler = nullptr;
+
+/// Ties a handle to the first loop that uses it, until that loop ends.
+class loop_bound : public list_hook<loop_bound> {
+ public:
+  loop_bound() noexcept = default;
+  loop_bound(loop_bound&&) = delete;
+
+  /// Throws if the handle belongs to another thread's loop.
+  void claim() {
+    if (owner_ != thread_scheduler) rebind();
+  }
+  /// The same for destructors, which abort instead. A forked child may destroy what it inherited.
+  void verify_thread() const noexcept;
+
+  /// Null if no loop has used the handle.
+  [[nodiscard]] scheduler* owner() const noexcept { return owner_; }
+
+  void unbind() noexcept {
+    unlink();
+    on_unbind(*std::exchange(owner_, nullptr));
+  }
+
+ protected:
+  ~loop_bound() = default;
+  virtual void on_unbind(scheduler& /*former*/) noexcept {}
+
+ private:
+  void rebind();
+
+  scheduler* owner_ = nullptr;
+};
+
+/// The state of one loop, shared with everything that waits on it. `loop` drives it.
+class scheduler {
+ public:
+  /// How often tasks may wake others or go on without suspending, each time the loop resumes one.
+  static constexpr int full_budget = 256;
+
+  [[nodiscard]] static scheduler& current() {
+    if (thread_scheduler == nullptr) throw_no_loop();
+    return *thread_scheduler;
+  }
+
+  [[nodiscard]] time_point now() const noexcept {
+    return virtual_time ? virtual_now : clock::now();
+  }
+
+  [[nodiscard]] bool spend_budget() noexcept {
+    if (budget == 0) return false;
+    --budget;
+    return true;
+  }
+
+  void wake(runnable& item) noexcept { (spend_budget() ? ticks : pending).push_back(item); }
+
+  void cancel_all() noexcept {
+    ending = true;
+    for (root_task& root : roots) root.cancel();
+  }
+
+  /// Ends the loop with an exception that nothing handled.
+  void fail(std::exception_ptr unhandled) noexcept {
+    if (failure) {
+      log_failure("another unhandled failure", unhandled);
+      return;
+    }
+    failure = std::move(unhandled);
+    cancel_all();
+  }
+
+  phase current_phase = phase::main;
+  int budget = full_budget;
+  /// How many tasks are running inside one another on the stack.
+  int nesting = 0;
+  /// That of the running task.
+  context* current_context = nullptr;
+
+  /// Waits, other than those for a phase, that keep the loop alive.
+  std::size_t holds = 0;
+  /// Pool jobs and file operations in flight, which virtual time waits for.
+  std::size_t jobs = 0;
+  /// The mailbox's `jobs_sent` when virtual time was last moved by hand.
+  std::size_t jobs_waited_for = 0;
+
+  bool virtual_time = false;
+  /// Every task has been cancelled, and new ones start so.
+  bool ending = false;
+  bool shields_broken = false;
+  /// This is a forked child's copy of its parent's loop.
+  bool forked = false;
+  time_point virtual_now;
+  std::exception_ptr failure;
+
+  intrusive_list<runnable> ticks;
+  intrusive_list<runnable> pending;
+  phase_queue idle;
+  phase_queue prepare;
+  phase_queue check;
+  phase_queue close;
+
+  /// Newest first, so that a task is cancelled before the one that spawned it.
+  intrusive_list<root_task> roots;
+  intrusive_list<loop_bound> handles;
+  std::shared_ptr<mailbox> inbox = std::make_shared<mailbox>();
+  std::unique_ptr<driver> io;
+  timer_queue timers;
+
+ private:
+  [[noreturn]] static void throw_no_loop() {
+    throw usage_error(
+        "rondo: no loop is running on this thread. Start one with rondo::run; another thread "
+        "reaches a loop through post, and a forked child needs a loop of its own");
+  }
+};
+
+inline void loop_bound::rebind() {
+  if (owner_ != nullptr)
+    throw usage_error("rondo: this handle belongs to the loop of another thread or process");
+  owner_ = thread_scheduler;
+  owner_->handles.push_back(*this);
+}
+
+inline void loop_bound::verify_thread() const noexcept {
+  if (owner_ != nullptr && owner_ != thread_scheduler && !owner_->forked)
+    fatal("a handle was closed or destroyed on another thread than its loop's");
+}
+
+/// Makes `inner` the current context for as long as it lives.
+class context_scope {
+ public:
+  context_scope(scheduler& owner, context* inner) noexcept
+      : owner_(owner), outer_(std::exchange(owner.current_context, inner)) {}
+  context_scope(context_scope&&) = delete;
+  ~context_scope() { owner_.current_context = outer_; }
+
+ private:
+  scheduler& owner_;
+  context* outer_;
+};
+
+/// The state behind a handle, or an error if the handle was moved from.
+template <std::derived_from<loop_bound> State>
+State& present(const ref_ptr<State>& state) {
+  if (!state) throw usage_error("rondo: this handle is empty or was moved from");
+  return *state;
+}
+
+/// The same, for use on this thread's loop.
+template <std::derived_from<loop_bound> State>
+State& claimed(const ref_ptr<State>& state) {
+  present(state).claim();
+  return *state;
+}
+
+}  // namespace rondo::detail

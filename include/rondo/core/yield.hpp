@@ -1,0 +1,100 @@
+#pragma once
+
+#include <rondo/core/operation.hpp>
+#include <rondo/core/phase.hpp>
+#include <rondo/core/scheduler.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo {
+namespace detail {
+
+/// Waits for a phase. It has finished only once its waiter resumes; until then a cancel wins.
+class phase_wait : public operation {
+ public:
+  explicit phase_wait(phase awaited) noexcept : phase_(awaited) {}
+  phase_wait(phase_wait&&) noexcept = default;
+  virtual ~phase_wait() = default;
+
+  /// The same wait, but keeping nothing alive and letting the poll phase block.
+  [[nodiscard]] phase_wait unref() && noexcept {
+    ref_ = false;
+    return std::move(*this);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    return std::string(ref_ ? "" : "an unref'd ") + "wait for the " + to_string(phase_) + " phase";
+  }
+
+  void enqueue() noexcept {
+    queue_ = &queue_for(loop());
+    queue_->waiting.push_back(*this);
+    if (ref_) ++queue_->refs;
+  }
+
+ protected:
+  bool start() override {
+    enqueue();
+    return false;
+  }
+
+ private:
+  [[nodiscard]] phase_queue& queue_for(scheduler& owner) const noexcept {
+    if (phase_ == phase::check) return owner.check;
+    if (phase_ == phase::close) return owner.close;
+    return phase_ == phase::idle ? owner.idle : owner.prepare;
+  }
+
+  void dequeue() noexcept {
+    if (phase_queue* const queue = std::exchange(queue_, nullptr); queue != nullptr && ref_)
+      --queue->refs;
+  }
+
+  void run() noexcept final {
+    dequeue();
+    finish_now();
+  }
+
+  void on_cancel() noexcept final {
+    dequeue();
+    operation::on_cancel();
+  }
+
+  phase phase_;
+  bool ref_ = true;
+  phase_queue* queue_ = nullptr;
+};
+
+class tick_wait final : public operation {
+ public:
+  [[nodiscard]] std::string describe() const override { return "wait for the next tick"; }
+
+ private:
+  bool start() override {
+    loop().ticks.push_back(*this);
+    return false;
+  }
+  void run() noexcept override { finish_now(); }
+};
+
+}  // namespace detail
+
+/// Resumes from the tick queue, before the loop goes on. An endless chain of these starves it.
+[[nodiscard]] inline detail::tick_wait next_tick() noexcept { return {}; }
+
+/// Resumes in the next check phase, just after I/O, like Node's `setImmediate`.
+[[nodiscard]] inline detail::phase_wait immediate() noexcept {
+  return detail::phase_wait(phase::check);
+}
+
+/// Resumes in the next idle phase. The loop does not block meanwhile.
+[[nodiscard]] inline detail::phase_wait idle() noexcept { return detail::phase_wait(phase::idle); }
+
+/// Resumes in the next prepare phase, just before the loop polls. It may block before that.
+[[nodiscard]] inline detail::phase_wait prepare() noexcept {
+  return detail::phase_wait(phase::prepare);
+}
+
+[[nodiscard]] inline phase current_phase() { return detail::scheduler::current().current_phase; }
+
+}  // namespace rondo

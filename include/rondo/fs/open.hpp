@@ -1,0 +1,85 @@
+#pragma once
+
+#include <fcntl.h>
+
+#include <rondo/base/unique_fd.hpp>
+#include <rondo/fs/file.hpp>
+#include <rondo/fs/path.hpp>
+#include <rondo/io/file_call.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo {
+namespace fs {
+
+/// With none of `read`, `write` and `append`, a file is opened for reading.
+struct open_options {
+  bool read = false;
+  bool write = false;
+  /// Every write goes to the end.
+  bool append = false;
+  bool create = false;
+  /// Creates the file, and fails if it exists.
+  bool exclusive = false;
+  bool truncate = false;
+  /// For a new file, less the umask.
+  unsigned mode = 0666;
+  /// Further `O_` flags, such as `O_NOFOLLOW`.
+  int flags = 0;
+};
+static_assert(detail::option_struct<open_options>);
+
+}  // namespace fs
+
+namespace detail {
+
+inline int open_flags(const fs::open_options& options) noexcept {
+  int bits = O_RDONLY;
+  if (options.write || options.append) bits = options.read ? O_RDWR : O_WRONLY;
+  if (options.append) bits |= O_APPEND;
+  if (options.create) bits |= O_CREAT;
+  if (options.exclusive) bits |= O_CREAT | O_EXCL;
+  if (options.truncate) bits |= O_TRUNC;
+  // Without O_NONBLOCK, opening a FIFO could hold a thread for ever.
+  return bits | options.flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
+}
+
+class [[nodiscard]] open_operation final : public file_call {
+ public:
+  open_operation(const fs::path& name, const fs::open_options& options)
+      : file_call(opcode::open), name_(name.native()) {
+    flags = open_flags(options);
+    mode = options.mode;
+  }
+
+  [[nodiscard]] std::string describe() const override { return "open " + name_; }
+  fs::file value() { return fs::file::adopt(std::move(opened_), name_); }
+
+ private:
+  bool start() override {
+    // Linux would empty a file that is opened only for reading.
+    if ((flags & O_TRUNC) != 0 && (flags & O_ACCMODE) == O_RDONLY) return fail(EINVAL);
+    path = c_path(name_);
+    return file_call::start();
+  }
+
+  bool advance() noexcept override {
+    opened_.reset(result);
+    return true;
+  }
+
+  std::string name_;
+  unique_fd opened_;
+};
+
+}  // namespace detail
+
+namespace fs {
+
+/// Gives the open `file`. Cancelling leaves none open.
+inline detail::open_operation open(const path& name, open_options options = {}) {
+  return {name, options};
+}
+
+}  // namespace fs
+}  // namespace rondo

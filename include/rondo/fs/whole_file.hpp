@@ -1,0 +1,71 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <rondo/base/bytes.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/fs/file.hpp>
+#include <rondo/fs/open.hpp>
+#include <rondo/fs/path.hpp>
+#include <rondo/sync/shield.hpp>
+#include <string>
+
+namespace rondo {
+namespace detail {
+
+/// What the kernel has cached as the size; 0 for FIFOs and for files under /proc.
+inline std::uint64_t size_hint(const fs::file& opened) noexcept {
+  struct statx status{};
+  ::statx(opened.native_handle(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status);
+  return status.stx_size;
+}
+
+}  // namespace detail
+
+namespace fs {
+
+inline constexpr std::size_t default_read_limit = std::size_t{1} << 31;
+
+/// Gives a file's bytes, up to its end whatever size it claims. More than `limit` of them is
+/// `errc::limit_exceeded`.
+inline task<std::string> read_file(path name, std::size_t limit = default_read_limit) {
+  // Each step zeroes its part of the string on the loop's thread, so steps are kept short.
+  constexpr std::size_t least_step = 4096;
+  constexpr std::size_t most_step = std::size_t{4} << 20;
+  file source = co_await open(name);
+  const std::uint64_t hint = detail::size_hint(source);
+  std::string bytes;
+  std::size_t size = 0;
+  if (hint <= limit) bytes.reserve(hint + least_step);
+  while (std::max<std::uint64_t>(hint, size) <= limit) {
+    if (size == bytes.size())
+      bytes.resize(size + std::clamp(bytes.capacity() - size, least_step, most_step));
+    const std::size_t count = co_await source.read({&bytes[size], bytes.size() - size});
+    if (count == 0) {
+      bytes.resize(size);
+      co_return bytes;
+    }
+    size += count;
+  }
+  throw error(errc::limit_exceeded,
+              "read " + name.native() + ", which has over " + std::to_string(limit) + " bytes");
+}
+
+/// Creates or empties a file and writes `bytes`, which must outlive the await. Once the file has
+/// been emptied, a cancellation waits for the write.
+inline task<> write_file(path name, const_bytes bytes) {
+  file target = co_await open(name, {.write = true, .create = true, .truncate = true});
+  // The reader of a FIFO may never come back for more.
+  if (state_of(target).pollable)
+    co_await target.write(bytes);
+  else
+    co_await shield(target.write(bytes));
+  co_await shield(target.close());
+}
+
+}  // namespace fs
+}  // namespace rondo

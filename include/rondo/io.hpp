@@ -1,0 +1,8 @@
+#pragma once
+
+#include <rondo/core.hpp>
+#include <rondo/io/copy.hpp>
+#include <rondo/io/pipe.hpp>
+#include <rondo/io/reader.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/io/writer.hpp>

@@ -1,0 +1,127 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <cstdint>
+#include <rondo/base/bytes.hpp>
+#include <rondo/core/either.hpp>
+#include <rondo/core/owned_state.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/core/yield.hpp>
+#include <rondo/io/file_state.hpp>
+#include <rondo/io/read_operations.hpp>
+#include <rondo/io/write_operations.hpp>
+#include <utility>
+
+namespace rondo::detail {
+
+class [[nodiscard]] file_read final : public file_operation {
+ public:
+  file_read(file_state& from, mutable_bytes into, std::uint64_t at) noexcept
+      : file_operation(from, opcode::read, "read", at) {
+    set_bytes(into.data(), into.size());
+  }
+  [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
+};
+
+class [[nodiscard]] file_write final : public file_operation {
+ public:
+  file_write(file_state& to, const_bytes bytes, std::uint64_t at) noexcept
+      : file_operation(to, opcode::write, "write", at), rest_(bytes) {
+    set_bytes(rest_.data(), rest_.size());
+  }
+
+ private:
+  bool advance() noexcept override {
+    if (result == 0 && !rest_.empty()) return fail(EIO);
+    rest_.remove_prefix(static_cast<std::size_t>(result));
+    if (offset != current_position) offset += static_cast<std::uint64_t>(result);
+    set_bytes(rest_.data(), rest_.size());
+    return rest_.empty();
+  }
+
+  const_bytes rest_;
+};
+
+class file_close_wait final : public phase_wait {
+ public:
+  explicit file_close_wait(file_state& closed) noexcept
+      : phase_wait(phase::close), file_(&closed) {}
+  [[nodiscard]] std::string describe() const override { return "close " + file_->name; }
+
+ private:
+  bool start() override {
+    file_->await_closed(*this);
+    return false;
+  }
+
+  ref_ptr<file_state> file_;
+};
+
+/// A descriptor that may be a file, a pipe or a terminal, as a stream.
+template <class Self>
+class file_handle {
+ public:
+  /// Reads at the current position, after the earlier reads and writes there; 0 means the end.
+  /// Cancelling loses no bytes.
+  either<file_read, read_operation> read(mutable_bytes into) {
+    file_state& file = state();
+    if (file.pollable) return read_operation(claimed(file.pollable), into);
+    return file_read(file, into, file_request::current_position);
+  }
+
+  /// Writes all of `bytes` at the current position, after the earlier reads and writes there.
+  /// On a file, a write that has begun is finished even if it is cancelled.
+  either<file_write, write_operation> write(const_bytes bytes) {
+    file_state& file = state();
+    if (file.pollable) return write_operation(claimed(file.pollable), bytes);
+    return file_write(file, bytes, file_request::current_position);
+  }
+
+  /// Waits for the earlier writes. Of a pipe or a socket, it also ends this handle's side.
+  either<file_write, shutdown_operation> shutdown() {
+    file_state& file = state();
+    if (file.pollable) return shutdown_operation(claimed(file.pollable));
+    return file_write(file, {}, file_request::current_position);
+  }
+
+  /// Refuses further operations at once, and closes the descriptor off the loop's thread when
+  /// those that are running have finished. Awaiting the result, which is optional, resumes in the
+  /// close phase and throws if the close failed.
+  file_close_wait close() {
+    state().close_in_background();
+    return file_close_wait(state());
+  }
+
+  [[nodiscard]] bool is_open() const { return state_ && state_.unclaimed().is_open(); }
+
+  /// The descriptor, which this handle still owns; -1 once closed.
+  [[nodiscard]] int native_handle() const {
+    return state_ ? state_.unclaimed().native_handle() : -1;
+  }
+
+  /// Gives up the descriptor. No operation may be in flight.
+  [[nodiscard]] unique_fd release() { return state().release(); }
+
+  /// Whether waiting on it keeps the loop alive.
+  [[nodiscard]] bool has_ref() const { return state_.unclaimed().has_ref(); }
+  void ref() { state().set_ref(true); }
+  void unref() & { state().set_ref(false); }
+  [[nodiscard]] Self unref() && {
+    unref();
+    return std::move(static_cast<Self&>(*this));
+  }
+
+ private:
+  friend Self;
+  friend file_state& state_of(const file_handle& self) { return self.state(); }
+
+  file_handle() noexcept = default;
+  explicit file_handle(ref_ptr<file_state> state) noexcept : state_(std::move(state)) {}
+
+  [[nodiscard]] file_state& state() const { return *state_; }
+
+  owned_state<file_state> state_;
+};
+
+}  // namespace rondo::detail

@@ -1,0 +1,161 @@
+#pragma once
+
+#include <cerrno>
+#include <cstddef>
+#include <rondo/backend/file_request.hpp>
+#include <rondo/base/ref_ptr.hpp>
+#include <rondo/base/unique_fd.hpp>
+#include <rondo/core/operation.hpp>
+#include <rondo/core/scheduler.hpp>
+#include <rondo/core/yield.hpp>
+#include <rondo/io/file_call.hpp>
+#include <rondo/io/io_state.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo::detail {
+
+class file_operation;
+
+/// An open file. Its descriptor outlasts `close` until no request can still name it.
+class file_state final : public ref_counted, public loop_bound, private file_request {
+ public:
+  file_state(unique_fd descriptor, std::string label) noexcept
+      : name(std::move(label)), descriptor_(std::move(descriptor)) {}
+
+  [[nodiscard]] bool is_open() const noexcept { return !closed_; }
+  [[nodiscard]] int native_handle() const noexcept { return closed_ ? -1 : descriptor_.get(); }
+  [[nodiscard]] bool has_ref() const noexcept { return ref_; }
+  void set_ref(bool ref) noexcept;
+
+  /// Requests that are running finish; operations that wait their turn fail.
+  void close() noexcept {
+    closed_ = true;
+    if (pollable) pollable->close();
+    close_if_unused();
+  }
+
+  /// The same, but the system call is made off the loop's thread, since it may flush.
+  void close_in_background() noexcept {
+    in_background_ = in_background_ || (!closed_ && owner() != nullptr && !owner()->shields_broken);
+    close();
+  }
+
+  /// Resumes `closer` in the close phase once the descriptor is closed.
+  void await_closed(phase_wait& closer) noexcept {
+    closers_.push_back(closer);
+    close_if_unused();
+  }
+
+  [[nodiscard]] unique_fd release() {
+    if (in_use()) throw usage_error("rondo: a file was released with operations in flight");
+    unique_fd released = std::move(descriptor_);
+    close();
+    return released;
+  }
+
+  std::string name;
+  /// For a FIFO, a socket or a terminal, where a read may wait for ever: a duplicate to poll.
+  ref_ptr<io_state> pollable;
+
+ private:
+  friend file_operation;
+
+  [[nodiscard]] bool in_use() const noexcept { return !sequential_.empty() || !others_.empty(); }
+
+  void close_if_unused() noexcept {
+    if (!closed_ || in_use() || closing_) return;
+    if (in_background_ && descriptor_ && submit_close()) return;
+    descriptor_.reset();
+    while (phase_wait* const closer = closers_.pop_front()) {
+      closer->set_error(close_error_);
+      closer->enqueue();
+    }
+  }
+
+  bool submit_close() noexcept {
+    code = opcode::close;
+    fd = descriptor_.get();
+    try {
+      owner()->io->start(*this);
+    } catch (...) {
+      return false;
+    }
+    static_cast<void>(descriptor_.release());
+    closing_ = true;
+    add_owner();
+    ++owner()->holds;
+    ++owner()->jobs;
+    return true;
+  }
+
+  void complete() noexcept override {
+    --owner()->holds;
+    --owner()->jobs;
+    closing_ = false;
+    close_error_ = -result;
+    close_if_unused();
+    drop_owner();
+  }
+
+  unique_fd descriptor_;
+  /// Those that use the file's position, in await order. Only the first is running.
+  wait_queue<file_operation> sequential_;
+  wait_queue<file_operation> others_;
+  wait_queue<phase_wait> closers_;
+  int close_error_ = 0;
+  bool ref_ = true;
+  bool closed_ = false;
+  bool in_background_ = false;
+  bool closing_ = false;
+};
+
+/// A `file_call` on an open file.
+class file_operation : public file_call {
+ public:
+  [[nodiscard]] std::string describe() const override { return verb_ + (' ' + file_->name); }
+
+ protected:
+  /// At `current_position` it waits for the earlier ones that are.
+  file_operation(file_state& file, opcode call, const char* verb, std::uint64_t at = 0) noexcept
+      : file_call(call), file_(&file), verb_(verb) {
+    offset = at;
+  }
+  file_operation(file_operation&&) noexcept = default;
+  ~file_operation() = default;
+
+  [[nodiscard]] file_state& file() const noexcept { return *file_; }
+
+  bool start() override {
+    if (!file_->is_open()) return fail(errc::closed);
+    fd = file_->native_handle();
+    const bool sequential = offset == current_position;
+    if (!sequential || file_->sequential_.empty()) submit();
+    (sequential ? file_->sequential_ : file_->others_).push_back(*this);
+    keep_alive(file_->has_ref());
+    return false;
+  }
+
+ private:
+  void on_over() noexcept final {
+    operation::unlink();
+    wait_queue<file_operation>& lane = file_->sequential_;
+    while (offset == current_position && !lane.empty() && !lane.front().take_turn())
+      lane.front().finish();
+    file_->close_if_unused();
+  }
+
+  bool take_turn() noexcept { return file_->is_open() ? try_submit() : !fail(errc::closed); }
+
+  ref_ptr<file_state> file_;
+  const char* verb_;
+};
+
+inline void file_state::set_ref(bool ref) noexcept {
+  ref_ = ref;
+  if (pollable) pollable->set_ref(ref);
+  for (wait_queue<file_operation>* const list : {&sequential_, &others_})
+    for (file_operation& waiting : *list) waiting.keep_alive(ref || waiting.cancel_requested());
+}
+
+}  // namespace rondo::detail

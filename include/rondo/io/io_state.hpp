@@ -1,0 +1,216 @@
+#pragma once
+
+#include <array>
+#include <cerrno>
+#include <cstdint>
+#include <memory>
+#include <rondo/backend/socket_request.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/ref_ptr.hpp>
+#include <rondo/core/operation.hpp>
+#include <rondo/core/scheduler.hpp>
+#include <rondo/core/timer_queue.hpp>
+#include <rondo/core/yield.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo::detail {
+
+class io_operation;
+
+/// How bytes are moved through a descriptor.
+enum class descriptor_kind : std::uint8_t {
+  socket,
+  /// A pipe, a terminal or the like, with `O_NONBLOCK`.
+  nonblocking,
+  /// The same, but a FIFO that may not have had its first writer yet.
+  fifo,
+  /// One without `O_NONBLOCK`, whose flags other programs share.
+  blocking,
+};
+
+/// A descriptor that can be polled, and the operations on it. Those of one direction form a lane,
+/// in await order, and only the first of a lane is with the backend.
+class io_state : public ref_counted, public loop_bound, public source {
+ public:
+  io_state(unique_fd descriptor, descriptor_kind how) noexcept : kind(how) {
+    fd = std::move(descriptor);
+  }
+
+  /// The subject of error messages.
+  [[nodiscard]] virtual std::string name() const = 0;
+
+  [[nodiscard]] bool is_open() const noexcept { return static_cast<bool>(fd); }
+  [[nodiscard]] bool in_use() const noexcept { return !lanes_[0].empty() || !lanes_[1].empty(); }
+  [[nodiscard]] bool has_ref() const noexcept { return ref_; }
+  void set_ref(bool ref) noexcept;
+
+  void close() noexcept { release().reset(); }
+
+  /// Operations that are still waiting end with `errc::closed`.
+  [[nodiscard]] unique_fd release() noexcept {
+    if (is_open() && owner() != nullptr && !owner()->forked) owner()->io->forget(*this);
+    idle_.reset();
+    finish_all(close_watchers);
+    unique_fd released = std::move(fd);
+    set_ref(ref_);
+    return released;
+  }
+
+  void set_idle_timeout(delay limit) {
+    idle_ = limit == forever ? nullptr : std::make_unique<idle_watch>(*this, limit);
+    if (in_use()) note_progress();
+  }
+
+  /// Those who wait for `close` to be called.
+  wait_queue<> close_watchers;
+  /// Those who called it, and wait for the last operation to end.
+  wait_queue<phase_wait> closers;
+  descriptor_kind kind;
+  /// A write stopped part-way.
+  bool torn = false;
+
+ private:
+  friend io_operation;
+
+  struct idle_watch final : timer_entry, pooled {
+    idle_watch(io_state& state, delay length) noexcept : watched(state), limit(length) {}
+    void on_due() noexcept override;
+
+    io_state& watched;
+    delay limit;
+  };
+
+  wait_queue<io_operation>& lane(direction way) noexcept {
+    return lanes_[static_cast<std::size_t>(way)];
+  }
+
+  void note_progress() noexcept {
+    expired_ = false;
+    if (idle_) owner()->timers.arm(*idle_, idle_->limit.after(owner()->now()));
+  }
+
+  void on_unbind(scheduler& former) noexcept final {
+    if (is_open()) former.io->forget(*this);
+    if (idle_) idle_->disarm();
+  }
+
+  bool ref_ = true;
+  /// The idle timeout has struck, and nothing has moved since.
+  bool expired_ = false;
+  std::array<wait_queue<io_operation>, 2> lanes_;
+  std::unique_ptr<idle_watch> idle_;
+};
+
+/// An operation in a lane of an `io_state`. It makes one request, or several in a row.
+class io_operation : public operation, protected socket_request {
+ public:
+  [[nodiscard]] std::string describe() const override {
+    return std::string(verb()) + ' ' + state_->name();
+  }
+
+ protected:
+  io_operation(io_state& state, direction which, opcode call) noexcept : state_(&state) {
+    target = &state;
+    way = which;
+    code = call;
+  }
+  io_operation(io_operation&&) noexcept = default;
+  ~io_operation() = default;
+
+  [[nodiscard]] io_state& handle() const noexcept { return *state_; }
+  [[nodiscard]] int fd() const noexcept { return state_->fd.get(); }
+
+  [[nodiscard]] virtual const char* verb() const noexcept = 0;
+  /// Fills in the next request. False if the operation is over without one.
+  virtual bool prepare() noexcept { return true; }
+  /// Takes a `result` that is no error. False if another request is needed.
+  virtual bool advance() noexcept { return true; }
+  /// True if the request should be made again after failing with `number`.
+  virtual bool shrugs_off(int /*number*/) noexcept { return false; }
+  /// The operation ends before it is complete.
+  virtual void on_cut_short() noexcept {}
+
+  bool start() override {
+    if (!state_->is_open()) return fail(errc::closed);
+    if (!state_->in_use()) state_->note_progress();
+    wait_queue<io_operation>& lane = state_->lane(way);
+    lane.push_back(*this);
+    keep_alive(state_->has_ref());
+    return &lane.front() == this && pump();
+  }
+
+ private:
+  friend io_state;
+
+  void on_cancel() noexcept final {
+    if (&state_->lane(way).front() == this) {
+      keep_alive(true);
+      loop().io->cancel(*this);
+    } else {
+      cut_short();
+      finish();
+    }
+  }
+
+  [[nodiscard]] bool must_stop() const noexcept {
+    return cancel_requested() || state_->expired_ || !state_->is_open();
+  }
+
+  bool cut_short() noexcept {
+    if (cancel_requested())
+      set_cancelled();
+    else
+      set_error(state_->is_open() ? errc::timed_out : errc::closed);
+    on_cut_short();
+    return true;
+  }
+
+  // These two are true if the operation is over.
+  bool pump() noexcept {
+    while (!must_stop()) {
+      keep_alive(state_->has_ref());
+      if (!prepare()) return true;
+      if (!loop().io->start(*this)) return false;
+      if (absorb()) return true;
+    }
+    return cut_short();
+  }
+
+  bool absorb() noexcept {
+    if (result >= 0) {
+      state_->note_progress();
+      return advance();
+    }
+    if (result == -ECANCELED) return must_stop() && cut_short();
+    if (shrugs_off(-result)) return false;
+    on_cut_short();
+    return fail(-result);
+  }
+
+  void complete() noexcept final {
+    if (!absorb() && !pump()) return;
+    operation::unlink();
+    wait_queue<io_operation>& lane = state_->lane(way);
+    while (!lane.empty() && lane.front().pump()) lane.front().finish();
+    if (!state_->in_use())
+      while (phase_wait* const closer = state_->closers.pop_front()) closer->enqueue();
+    finish_now();
+  }
+
+  ref_ptr<io_state> state_;
+};
+
+inline void io_state::set_ref(bool ref) noexcept {
+  ref_ = ref;
+  for (wait_queue<io_operation>& each : lanes_)
+    for (io_operation& waiting : each) waiting.keep_alive(ref || waiting.must_stop());
+}
+
+inline void io_state::idle_watch::on_due() noexcept {
+  watched.expired_ = true;
+  for (wait_queue<io_operation>& each : watched.lanes_)
+    if (!each.empty()) each.front().on_cancel();
+}
+
+}  // namespace rondo::detail

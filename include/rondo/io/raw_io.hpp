@@ -1,0 +1,70 @@
+#pragma once
+
+#include <poll.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <concepts>
+#include <csignal>
+#include <ctime>
+#include <rondo/backend/request.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/signal_mask.hpp>
+#include <rondo/io/io_state.hpp>
+#include <span>
+
+// Reads and writes that never wait, for descriptors that are not sockets. Each gives a count or a
+// negated `errno`.
+
+namespace rondo::detail {
+
+/// Which of `events`, or a hang-up or an error, hold for `fd` now.
+inline short poll_now(int fd, short events) noexcept {
+  pollfd query{.fd = fd, .events = events, .revents = 0};
+  return ::poll(&query, 1, 0) > 0 ? query.revents : short{0};
+}
+
+/// Makes a call that has no `MSG_NOSIGNAL`, and swallows the `SIGPIPE` that it may raise. The
+/// signal's disposition, and one that was already pending, are left alone.
+inline int without_sigpipe(std::invocable auto call) noexcept {
+  sigset_t only_sigpipe;
+  ::sigemptyset(&only_sigpipe);
+  ::sigaddset(&only_sigpipe, SIGPIPE);
+  const blocked_signals blocked(only_sigpipe);
+  sigset_t pending;
+  const bool was_pending = blocked.was_blocked(SIGPIPE) && ::sigpending(&pending) == 0 &&
+                           ::sigismember(&pending, SIGPIPE) == 1;
+  const int result = result_of(call());
+  // A call that got part-way raises it too, yet succeeds.
+  const timespec no_wait{};
+  if (!was_pending && result != -EAGAIN) ::sigtimedwait(&only_sigpipe, nullptr, &no_wait);
+  return result;
+}
+
+inline int read_now(const io_state& from, mutable_bytes into) noexcept {
+  const int fd = from.fd.get();
+  if (from.kind == descriptor_kind::blocking && poll_now(fd, POLLIN) == 0) return -EAGAIN;
+  const std::size_t size = std::min(into.size(), request::max_transfer);
+  const int result = result_of(::read(fd, into.data(), size));
+  if (result != 0 || from.kind != descriptor_kind::fifo) return result;
+  // A FIFO reads as ended before its first writer comes, but shows a hang-up only after. By now
+  // that writer may have left bytes too.
+  if ((poll_now(fd, POLLIN) & POLLHUP) == 0) return -EAGAIN;
+  return result_of(::read(fd, into.data(), size));
+}
+
+inline int write_now(const io_state& to, std::span<const iovec> pieces) noexcept {
+  const int fd = to.fd.get();
+  if (to.kind != descriptor_kind::blocking)
+    return without_sigpipe(
+        [&] { return ::writev(fd, pieces.data(), static_cast<int>(pieces.size())); });
+  if (poll_now(fd, POLLOUT) == 0) return -EAGAIN;
+  // Being writable promises room for no more than this.
+  const std::size_t size = std::min<std::size_t>(pieces.front().iov_len, PIPE_BUF);
+  return without_sigpipe([&] { return ::write(fd, pieces.front().iov_base, size); });
+}
+
+}  // namespace rondo::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/core/awaitable.hpp>
+#include <rondo/core/task.hpp>
+
+namespace rondo {
+
+/// `read` gives the count of bytes, 0 at the end, and loses none when it is cancelled.
+template <class S>
+concept readable_stream = requires(S& source, mutable_bytes into) {
+  { source.read(into) } -> awaitable_of<std::size_t>;
+};
+
+/// `write` writes everything; `shutdown` says that nothing more will be written.
+template <class S>
+concept writable_stream = requires(S& sink, const_bytes bytes) {
+  { sink.write(bytes) } -> awaitable_of<void>;
+  { sink.shutdown() } -> awaitable_of<void>;
+};
+
+/// Sockets, pipes, files and TLS streams are all this.
+template <class S>
+concept stream = readable_stream<S> && writable_stream<S>;
+
+namespace detail {
+
+template <readable_stream S>
+task<buffer> receive_by_reading(S& source) {
+  buffer received;
+  const std::size_t count = co_await source.read(received.prepare(buffer::receive_size));
+  received.commit(count);
+  received.shrink();
+  co_return received;
+}
+
+}  // namespace detail
+
+/// Gives the next bytes of any stream in a `buffer`, empty at the end. It uses the stream's own
+/// `receive` if there is one.
+template <readable_stream S>
+[[nodiscard]] awaitable_of<buffer> auto receive(S& source) {
+  if constexpr (requires { source.receive(); })
+    return source.receive();
+  else
+    return detail::receive_by_reading(source);
+}
+
+}  // namespace rondo

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstddef>
+#include <rondo/base/bytes.hpp>
+#include <rondo/io/io_state.hpp>
+#include <rondo/io/raw_io.hpp>
+#include <rondo/io/read_operations.hpp>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace rondo::detail {
+
+/// A write that must go out whole. If it stops part-way, the stream takes no more writes, so that
+/// a torn message is never followed by a whole one.
+class whole_write : public io_operation {
+ protected:
+  whole_write(io_state& to, opcode call) noexcept : io_operation(to, direction::out, call) {}
+  whole_write(whole_write&&) noexcept = default;
+  ~whole_write() = default;
+
+  [[nodiscard]] const char* verb() const noexcept override { return "write"; }
+
+  /// Fills in the next request. False if nothing is left.
+  virtual bool prepare_rest() noexcept = 0;
+  /// True if nothing is left.
+  virtual bool consume(std::size_t count) noexcept = 0;
+
+ private:
+  bool prepare() noexcept final { return handle().torn ? !fail(errc::torn_write) : prepare_rest(); }
+
+  bool advance() noexcept final {
+    begun_ = begun_ || result > 0;
+    return consume(static_cast<std::size_t>(result));
+  }
+
+  void on_cut_short() noexcept final { handle().torn = handle().torn || begun_; }
+
+  bool begun_ = false;
+};
+
+class write_base : public whole_write {
+ protected:
+  write_base(io_state& to, const_bytes bytes) noexcept
+      : whole_write(to, opcode_for(to, opcode::send)), rest_(bytes) {}
+  write_base(write_base&&) noexcept = default;
+  ~write_base() = default;
+
+ private:
+  bool prepare_rest() noexcept final {
+    set_bytes(rest_.data(), rest_.size());
+    return !rest_.empty();
+  }
+
+  bool consume(std::size_t count) noexcept override {
+    rest_.remove_prefix(count);
+    return rest_.empty();
+  }
+
+  int attempt() noexcept final {
+    const iovec piece{.iov_base = data, .iov_len = size};
+    return write_now(handle(), {&piece, 1});
+  }
+
+  const_bytes rest_;
+};
+
+class [[nodiscard]] write_operation final : public write_base {
+ public:
+  write_operation(io_state& to, const_bytes bytes) noexcept : write_base(to, bytes) {}
+};
+
+class [[nodiscard]] write_some_operation final : public write_base {
+ public:
+  write_some_operation(io_state& to, const_bytes bytes) noexcept : write_base(to, bytes) {}
+  [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
+
+ private:
+  bool consume(std::size_t /*count*/) noexcept override { return true; }
+};
+
+inline iovec to_iovec(const_bytes bytes) noexcept {
+  return {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
+}
+
+/// `Pieces` is an array or a vector of `iovec`.
+template <class Pieces>
+  requires std::convertible_to<Pieces&, std::span<iovec>>
+class [[nodiscard]] vectored_write final : public whole_write {
+ public:
+  vectored_write(io_state& to, Pieces pieces) noexcept
+      : whole_write(to, opcode_for(to, opcode::sendmsg)), pieces_(std::move(pieces)) {}
+
+ private:
+  bool prepare_rest() noexcept override {
+    if (consume(0)) return false;
+    message_.msg_iov = &pieces_[first_];
+    message_.msg_iovlen = std::min<std::size_t>(pieces_.size() - first_, IOV_MAX);
+    data = &message_;
+    return true;
+  }
+
+  bool consume(std::size_t count) noexcept override {
+    for (; first_ < pieces_.size(); ++first_) {
+      iovec& piece = pieces_[first_];
+      if (count < piece.iov_len) {
+        piece = {static_cast<char*>(piece.iov_base) + count, piece.iov_len - count};
+        return false;
+      }
+      count -= piece.iov_len;
+    }
+    return true;
+  }
+
+  int attempt() noexcept override {
+    return write_now(handle(), {message_.msg_iov, message_.msg_iovlen});
+  }
+
+  Pieces pieces_;
+  std::size_t first_ = 0;
+  msghdr message_{};
+};
+
+/// Waits its turn among the writes. It is a direct call, since the ring would start a thread.
+class [[nodiscard]] shutdown_operation final : public io_operation {
+ public:
+  explicit shutdown_operation(io_state& stream) noexcept
+      : io_operation(stream, direction::out, opcode::attempt) {}
+
+ private:
+  [[nodiscard]] const char* verb() const noexcept override { return "shutdown"; }
+
+  bool prepare() noexcept override {
+    // Closing is the only way to end a pipe, and a pipe has only the one direction.
+    if (handle().kind != descriptor_kind::socket)
+      handle().close();
+    else if (::shutdown(fd(), SHUT_WR) < 0)
+      set_error(errno);
+    return false;
+  }
+};
+
+}  // namespace rondo::detail

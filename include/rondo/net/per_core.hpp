@@ -1,0 +1,120 @@
+#pragma once
+
+#include <sched.h>
+
+#include <cstddef>
+#include <exception>
+#include <functional>
+#include <mutex>
+#include <rondo/core/run.hpp>
+#include <rondo/net/listener.hpp>
+#include <rondo/sync/thread_channel.hpp>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace rondo {
+
+struct per_core_options {
+  /// 0 is one for each core that the process may run on.
+  std::size_t threads = 0;
+  loop_options loop{};
+};
+static_assert(detail::option_struct<per_core_options>);
+
+/// How many cores this thread may run on, which a container or `taskset` may restrict.
+[[nodiscard]] inline std::size_t available_cores() noexcept {
+  cpu_set_t allowed;
+  if (::sched_getaffinity(0, sizeof allowed, &allowed) < 0)
+    return std::max(1U, std::thread::hardware_concurrency());
+  return static_cast<std::size_t>(CPU_COUNT(&allowed));
+}
+
+namespace detail {
+
+/// Loops on several threads, of which the first to fail stops the rest.
+class loop_crew {
+ public:
+  template <class F, class... Args>
+  void start(loop_options options, F&& function, Args&&... args) {
+    threads_.emplace_back(
+        [this, options](auto&&... parts) {
+          try {
+            run(options, [&] {
+              spawn(&loop_crew::stop_on_failure, failed_);
+              return std::invoke(std::move(parts)...);
+            });
+          } catch (...) {
+            fail(std::current_exception());
+          }
+        },
+        std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  void fail(std::exception_ptr failure) noexcept {
+    if (is_echo(failure)) return;
+    const std::lock_guard guard(mutex_);
+    if (first_failure_)
+      log_failure("another loop failed too", failure);
+    else
+      first_failure_ = std::move(failure);
+    failed_.close();
+  }
+
+  void join() {
+    threads_.clear();
+    if (first_failure_) std::rethrow_exception(first_failure_);
+  }
+
+ private:
+  struct another_loop_failed {};
+
+  static task<> stop_on_failure(thread_channel<bool> failed) {
+    failed.unref();
+    co_await failed.receive();
+    throw another_loop_failed{};
+  }
+
+  static bool is_echo(const std::exception_ptr& failure) noexcept {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const another_loop_failed&) {
+      return true;
+    } catch (...) {
+      return false;
+    }
+  }
+
+  thread_channel<bool> failed_{0};
+  std::mutex mutex_;
+  std::exception_ptr first_failure_;
+  std::vector<std::jthread> threads_;
+};
+
+}  // namespace detail
+
+/// Runs `function(listener, args...)` on one loop per core, each with its own thread, its own
+/// copies of `function` and `args`, and its own listener on the one socket. Returns when all have
+/// ended. The first to fail cancels the others, and its exception is rethrown.
+template <listener Listener, std::copy_constructible F, std::copy_constructible... Args>
+  requires async_function<F, Listener, Args...>
+void run_per_core(per_core_options options, Listener listening, F function, Args... args) {
+  const std::size_t count = options.threads > 0 ? options.threads : available_cores();
+  detail::loop_crew crew;
+  try {
+    for (std::size_t index = 0; index < count; ++index)
+      crew.start(options.loop, function, listening.duplicate(), args...);
+  } catch (...) {
+    crew.fail(std::current_exception());
+  }
+  listening.close();
+  crew.join();
+}
+
+template <listener Listener, std::copy_constructible F, std::copy_constructible... Args>
+  requires async_function<F, Listener, Args...>
+void run_per_core(Listener listening, F function, Args... args) {
+  run_per_core(per_core_options{}, std::move(listening), std::move(function), std::move(args)...);
+}
+
+}  // namespace rondo

@@ -1,0 +1,189 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <rondo/base/small_function.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/net/connection_errors.hpp>
+#include <rondo/net/drain_signal.hpp>
+#include <rondo/net/listener.hpp>
+#include <rondo/sync/when_any.hpp>
+#include <rondo/sync/with_group.hpp>
+#include <rondo/time/sleep.hpp>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+namespace rondo {
+
+/// Counts that `serve` keeps up to date.
+struct serve_stats {
+  std::uint64_t accepted = 0;
+  std::uint64_t active = 0;
+  /// Handlers that threw because their peer went away or fell silent.
+  std::uint64_t disconnects = 0;
+  /// Handlers that threw anything else, and accepts that failed.
+  std::uint64_t failures = 0;
+};
+
+struct serve_options {
+  /// At this many, the rest wait in the listener's backlog.
+  std::size_t max_connections = 100'000;
+  /// See `set_idle_timeout`.
+  delay idle_timeout = forever;
+  /// Gets what a handler throws, and an accept's lack of descriptors or memory. If this throws,
+  /// so does `serve`. By default all but disconnects go to stderr, ten a second at most.
+  small_function<std::exception_ptr> on_error{};
+  /// Must outlive the await.
+  serve_stats* stats = nullptr;
+};
+static_assert(detail::option_struct<serve_options>);
+
+namespace detail {
+
+template <class F, class... Args>
+concept awaitable_call = awaitable<std::invoke_result_t<F, Args...>>;
+
+}  // namespace detail
+
+/// Takes the connection, then a `drain_signal` if it wants one, then the `Args` that all
+/// connections share.
+template <class F, class Stream, class... Args>
+concept connection_handler =
+    detail::awaitable_call<std::decay_t<F>&, Stream, std::decay_t<Args>&...> ||
+    detail::awaitable_call<std::decay_t<F>&, Stream, const drain_signal&, std::decay_t<Args>&...>;
+
+namespace detail {
+
+template <class Stream, class Handler, class... Args>
+class server {
+ public:
+  static task<> run(ref_ptr<io_state> listening, serve_options options, Handler handler,
+                    Args... args) {
+    server self(*listening, options, handler, args...);
+    co_await with_group(group_options{options.max_connections},
+                        [&self](group& connections) { return self.accept_all(connections); });
+  }
+
+ private:
+  server(io_state& listening, const serve_options& options, Handler& handler, Args&... args)
+      : listener_(listening), options_(options), handler_(handler), args_(args...) {}
+
+  task<> accept_all(group& connections) {
+    using namespace std::chrono_literals;
+    std::chrono::milliseconds pause = 1ms;
+    while (listener_.is_open()) {
+      if (connections.size() >= options_.max_connections) {
+        co_await when_any(connections.vacancy(), drain_wait(listener_));
+        continue;
+      }
+      result<Stream> peer = co_await as_result(accept_operation<Stream>(listener_));
+      if (peer) {
+        pause = 1ms;
+        admit(connections, std::move(*peer));
+      } else if (listener_.is_open()) {
+        survive_accept_failure(peer.error(), pause == 1ms);
+        // The connection stays in the backlog, so trying again at once would spin.
+        pause = std::min(2 * pause, 100ms);
+        co_await when_any(sleep(pause), drain_wait(listener_));
+      }
+    }
+  }
+
+  void admit(group& connections, Stream peer) {
+    try {
+      connections.spawn(&server::attend, this, std::move(peer));
+    } catch (const std::bad_alloc&) {
+      report(std::current_exception());
+    }
+  }
+
+  void survive_accept_failure(std::error_code code, bool first_in_a_row) {
+    const std::string what = "accept on " + listener_.name();
+    const bool passing = code == std::errc::too_many_files_open ||
+                         code == std::errc::too_many_files_open_in_system ||
+                         code == std::errc::no_buffer_space || code == std::errc::not_enough_memory;
+    if (!passing) throw error(code, what);
+    if (first_in_a_row) report(std::make_exception_ptr(error(code, what)));
+  }
+
+  auto call_handler(Stream&& peer) {
+    return std::apply(
+        [&](Args&... args) {
+          if constexpr (awaitable_call<Handler&, Stream, Args&...>)
+            return std::invoke(handler_, std::move(peer), args...);
+          else
+            return std::invoke(handler_, std::move(peer), drain_, args...);
+        },
+        args_);
+  }
+
+  task<> attend(Stream&& peer) {
+    ++stats().accepted;
+    const counted active(stats().active);
+    try {
+      if (options_.idle_timeout != forever) peer.set_idle_timeout(options_.idle_timeout);
+      co_await call_handler(std::move(peer));
+    } catch (const cancelled&) {
+      throw;
+    } catch (...) {
+      report(std::current_exception());
+    }
+  }
+
+  void report(const std::exception_ptr& failure) {
+    const bool routine = is_disconnect(failure);
+    ++(routine ? stats().disconnects : stats().failures);
+    if (options_.on_error)
+      options_.on_error(failure);
+    else if (!routine)
+      log_.write("serve", failure);
+  }
+
+  serve_stats& stats() noexcept { return options_.stats != nullptr ? *options_.stats : own_stats_; }
+
+  class counted {
+   public:
+    explicit counted(std::uint64_t& count) noexcept : count_(++count) {}
+    counted(counted&&) = delete;
+    ~counted() { --count_; }
+
+   private:
+    std::uint64_t& count_;
+  };
+
+  io_state& listener_;
+  const serve_options& options_;
+  Handler& handler_;
+  std::tuple<Args&...> args_;
+  const drain_signal drain_{listener_};
+  serve_stats own_stats_;
+  failure_log log_;
+};
+
+}  // namespace detail
+
+/// Accepts connections and runs `handler` for each, in a task of its own. What a handler throws
+/// ends only its connection. Closing the listener drains the server: it stops accepting, tells the
+/// handlers, and returns when they have ended. Cancelling it cancels them.
+template <listener Listener, class F, class... Args>
+  requires connection_handler<F, typename Listener::stream_type, Args...>
+task<> serve(Listener& listening, serve_options options, F&& handler, Args&&... args) {
+  using server =
+      detail::server<typename Listener::stream_type, std::decay_t<F>, std::decay_t<Args>...>;
+  return server::run(detail::ref_ptr<detail::io_state>(&state_of(listening)), options,
+                     std::forward<F>(handler), std::forward<Args>(args)...);
+}
+
+template <listener Listener, class F, class... Args>
+  requires connection_handler<F, typename Listener::stream_type, Args...>
+task<> serve(Listener& listening, F&& handler, Args&&... args) {
+  return serve(listening, serve_options{}, std::forward<F>(handler), std::forward<Args>(args)...);
+}
+
+}  // namespace rondo

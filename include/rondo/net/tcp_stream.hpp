@@ -1,0 +1,127 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdint>
+#include <rondo/core/either.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/io/stream_handle.hpp>
+#include <rondo/net/happy_eyeballs.hpp>
+#include <rondo/net/listener.hpp>
+#include <rondo/net/socket.hpp>
+#include <rondo/net/socket_address.hpp>
+#include <string_view>
+#include <utility>
+
+namespace rondo {
+
+/// A TCP connection over IPv4 or IPv6, with `TCP_NODELAY` on.
+class tcp_stream : public detail::with_socket_options<
+                       detail::stream_handle<tcp_stream, detail::ip_socket_state>> {
+  class connect_operation;
+
+ public:
+  tcp_stream() noexcept = default;
+
+  /// Gives a connection. Cancelling leaves none open.
+  static connect_operation connect(const socket_address& to);
+  /// Resolves `host` and tries its addresses, starting another every 250 ms until one answers.
+  template <std::convertible_to<std::string_view> Host>
+  static auto connect(const Host& host, std::uint16_t port);
+
+  /// Takes over a connected TCP socket, and makes it non-blocking.
+  [[nodiscard]] static tcp_stream adopt(unique_fd socket) {
+    detail::prepare_adopted(socket.get(), false, SOCK_STREAM, false, "a TCP connection");
+    const socket_address peer = detail::query_address(socket.get(), &::getpeername);
+    tcp_stream adopted(std::move(socket), peer);
+    adopted.set_no_delay(true);
+    return adopted;
+  }
+
+  [[nodiscard]] socket_address local_address() const {
+    return detail::query_address(native_handle(), &::getsockname);
+  }
+  /// Known even after the connection has gone.
+  [[nodiscard]] socket_address peer_address() const { return unclaimed_state().address; }
+
+  void set_no_delay(bool on) { set_option(IPPROTO_TCP, TCP_NODELAY, static_cast<int>(on)); }
+  [[nodiscard]] bool no_delay() const { return get_option(IPPROTO_TCP, TCP_NODELAY) != 0; }
+
+  /// Has the kernel probe the peer after `idle` of silence, in whole seconds up to about 9 hours.
+  /// `forever`, the default, turns it off.
+  void set_keep_alive(delay idle) {
+    set_option(SOL_SOCKET, SO_KEEPALIVE, static_cast<int>(idle != forever));
+    if (idle == forever) return;
+    constexpr std::int64_t most = 32767;
+    const std::int64_t seconds = std::chrono::ceil<std::chrono::seconds>(idle.length()).count();
+    set_option(IPPROTO_TCP, TCP_KEEPIDLE, static_cast<int>(std::min(seconds, most)));
+  }
+
+  /// Closes with a reset, dropping what is unsent, so that the peer sees an error and not an end.
+  detail::close_wait reset() {
+    if (is_open()) set_option(SOL_SOCKET, SO_LINGER, linger{.l_onoff = 1, .l_linger = 0});
+    return close();
+  }
+
+ private:
+  friend detail::accept_operation<tcp_stream>;
+
+  tcp_stream(unique_fd socket, const socket_address& peer)
+      : with_socket_options(detail::make_ref<detail::ip_socket_state>(std::move(socket), peer)) {
+    unclaimed_state().short_read_drains = true;
+  }
+
+  // The connection has its listener's TCP_NODELAY.
+  static tcp_stream from_accept(unique_fd socket, const detail::peer_address& peer,
+                                const detail::io_state& /*listening*/) {
+    return {std::move(socket), {reinterpret_cast<const sockaddr*>(&peer.storage), peer.size}};
+  }
+};
+
+class [[nodiscard]] tcp_stream::connect_operation final : public detail::io_operation {
+ public:
+  explicit connect_operation(tcp_stream unconnected)
+      : io_operation(unconnected.unclaimed_state(), detail::direction::out,
+                     detail::opcode::connect),
+        stream_(std::move(unconnected)) {}
+
+  tcp_stream value() noexcept { return std::move(stream_); }
+
+ private:
+  [[nodiscard]] const char* verb() const noexcept override { return "connect"; }
+
+  bool start() override {
+    detail::ip_socket_state& socket = stream_.state();
+    socket.fd = detail::open_socket(socket.address.family(), SOCK_STREAM);
+    if (!socket.fd) return fail(errno);
+    stream_.set_no_delay(true);
+    set_bytes(socket.address.data(), socket.address.size());
+    return io_operation::start();
+  }
+
+  // The handshake must not go on while the operation waits to be destroyed.
+  void on_cut_short() noexcept override { handle().close(); }
+
+  tcp_stream stream_;
+};
+
+inline tcp_stream::connect_operation tcp_stream::connect(const socket_address& to) {
+  return connect_operation(tcp_stream(unique_fd(), to));
+}
+
+// A template, so that only programs that connect pay for compiling the race.
+template <std::convertible_to<std::string_view> Host>
+auto tcp_stream::connect(const Host& host, std::uint16_t port) {
+  using stream = std::conditional_t<true, tcp_stream, Host>;
+  using chosen = detail::either<typename stream::connect_operation, detail::task_operation<stream>>;
+  if (const auto numeric = socket_address::parse(host, port)) return chosen(connect(*numeric));
+  return chosen(
+      detail::task_operation<stream>(detail::connection_race<stream>::run(endpoint(host, port))));
+}
+
+}  // namespace rondo

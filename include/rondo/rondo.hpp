@@ -1,0 +1,9 @@
+#pragma once
+
+#include <rondo/core.hpp>
+#include <rondo/fs.hpp>
+#include <rondo/io.hpp>
+#include <rondo/net.hpp>
+#include <rondo/pool.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>

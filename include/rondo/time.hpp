@@ -1,0 +1,7 @@
+#pragma once
+
+#include <rondo/core.hpp>
+#include <rondo/time/now.hpp>
+#include <rondo/time/sleep.hpp>
+#include <rondo/time/timeout.hpp>
+#include <rondo/time/timer.hpp>

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/awaitable.hpp>
+#include <rondo/core/timer_queue.hpp>
+#include <rondo/time/now.hpp>
+#include <utility>
+
+namespace rondo {
+namespace detail {
+
+template <operation_type Inner>
+class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private timer_entry {
+ public:
+  timeout_operation(expiry end, Inner&& inner) : wrapper<Inner>(std::move(inner)), end_(end) {}
+
+  /// The same, but the timeout does not itself keep the loop alive.
+  [[nodiscard]] timeout_operation unref() && {
+    ref_ = false;
+    return std::move(*this);
+  }
+
+ private:
+  bool start() override {
+    this->loop().timers.arm(*this, end_.resolve(this->loop()));
+    this->keep_alive(ref_);
+    return wrapper<Inner>::start();
+  }
+
+  void on_due() noexcept override {
+    expired_ = true;
+    this->keep_alive(false);
+    this->inner().cancel();
+  }
+
+  void on_inner_finished() noexcept override {
+    disarm();
+    if (expired_ && this->inner().was_cancelled() && !this->cancel_requested())
+      this->set_error(errc::timed_out);
+    else
+      this->adopt_outcome(this->inner());
+  }
+
+  expiry end_;
+  bool ref_ = true;
+  bool expired_ = false;
+};
+
+}  // namespace detail
+
+/// Gives the value of `awaited`, or cancels it after `limit` and throws `error` with
+/// `errc::timed_out`. If it finishes all the same, its value or failure wins.
+template <awaitable T>
+detail::timeout_operation<detail::operation_of<T>> with_timeout(delay limit, T&& awaited) {
+  return {limit, detail::to_operation(std::forward<T>(awaited))};
+}
+
+/// Like `with_timeout`, up to a fixed moment.
+template <awaitable T>
+detail::timeout_operation<detail::operation_of<T>> with_deadline(deadline end, T&& awaited) {
+  return {end, detail::to_operation(std::forward<T>(awaited))};
+}
+
+}  // namespace rondo

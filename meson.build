@@ -1,0 +1,20 @@
+project(
+  'rondo', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: ['cpp_std=c++20', 'warning_level=3', 'optimization=2', 'debug=false'],
+)
+
+liburing = dependency('liburing', version: '>=2.3')
+rondo_dep = declare_dependency(
+  include_directories: 'include',
+  dependencies: [liburing, dependency('threads')],
+)
+meson.override_dependency('rondo', rondo_dep)
+
+if not meson.is_subproject()
+  add_project_arguments('-Wshadow', '-Wconversion', language: 'cpp')
+  install_subdir('include/rondo', install_dir: get_option('includedir'))
+  subdir('examples')
+  subdir('tests')
+endif
