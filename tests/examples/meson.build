@@ -1,0 +1,10 @@
+foreach name : [
+  'chat_server',
+  'command_line',
+  'echo_server',
+  'kv_server',
+  'tcp_proxy',
+  'unref_timer',
+]
+  scripts += {name: files(name + '_test.py')}
+endforeach

@@ -1,0 +1,1 @@
+scripts += {'phases': files('cases_test.py')}
