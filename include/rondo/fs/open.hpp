@@ -5,8 +5,7 @@
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/fs/path.hpp>
-#include <rondo/io/file_call.hpp>
-#include <string>
+#include <rondo/fs/path_call.hpp>
 #include <utility>
 
 namespace rondo {
@@ -44,23 +43,18 @@ inline int open_flags(const fs::open_options& options) noexcept {
   return bits | options.flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
 }
 
-class [[nodiscard]] open_operation final : public file_call {
+class [[nodiscard]] open_operation final : public path_call {
  public:
-  open_operation(const fs::path& name, const fs::open_options& options)
-      : file_call(opcode::open), name_(name.native()) {
-    flags = open_flags(options);
-    mode = options.mode;
-  }
+  open_operation(const fs::path& opened, const fs::open_options& options)
+      : path_call(opcode::open, "open", opened, open_flags(options), options.mode) {}
 
-  [[nodiscard]] std::string describe() const override { return "open " + name_; }
-  fs::file value() { return fs::file::adopt(std::move(opened_), name_); }
+  fs::file value() { return fs::file::adopt(std::move(opened_), name()); }
 
  private:
   bool start() override {
     // Linux would empty a file that is opened only for reading.
     if ((flags & O_TRUNC) != 0 && (flags & O_ACCMODE) == O_RDONLY) return fail(EINVAL);
-    path = c_path(name_);
-    return file_call::start();
+    return path_call::start();
   }
 
   bool advance() noexcept override {
@@ -68,7 +62,6 @@ class [[nodiscard]] open_operation final : public file_call {
     return true;
   }
 
-  std::string name_;
   unique_fd opened_;
 };
 

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -14,19 +11,7 @@
 #include <rondo/sync/shield.hpp>
 #include <string>
 
-namespace rondo {
-namespace detail {
-
-/// What the kernel has cached as the size; 0 for FIFOs and for files under /proc.
-inline std::uint64_t size_hint(const fs::file& opened) noexcept {
-  struct statx status{};
-  ::statx(opened.native_handle(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &status);
-  return status.stx_size;
-}
-
-}  // namespace detail
-
-namespace fs {
+namespace rondo::fs {
 
 inline constexpr std::size_t default_read_limit = std::size_t{1} << 31;
 
@@ -37,7 +22,7 @@ inline task<std::string> read_file(path name, std::size_t limit = default_read_l
   constexpr std::size_t least_step = 4096;
   constexpr std::size_t most_step = std::size_t{4} << 20;
   file source = co_await open(name);
-  const std::uint64_t hint = detail::size_hint(source);
+  const std::uint64_t hint = detail::cached_status(source.native_handle()).stx_size;
   std::string bytes;
   std::size_t size = 0;
   if (hint <= limit) bytes.reserve(hint + least_step);
@@ -67,5 +52,4 @@ inline task<> write_file(path name, const_bytes bytes) {
   co_await shield(target.close());
 }
 
-}  // namespace fs
-}  // namespace rondo
+}  // namespace rondo::fs

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <cerrno>
 #include <cstddef>
 #include <rondo/backend/file_request.hpp>
@@ -9,13 +12,23 @@
 #include <rondo/core/scheduler.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/io/file_call.hpp>
+#include <rondo/io/io_handle.hpp>
 #include <rondo/io/io_state.hpp>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace rondo::detail {
 
 class file_operation;
+
+/// The type and size that the kernel has cached, so this does not wait for a network file system.
+/// All zero if `fd` is not open.
+inline struct statx cached_status(int fd) noexcept {
+  struct statx status{};
+  ::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_SIZE, &status);
+  return status;
+}
 
 /// An open file. Its descriptor outlasts `close` until no request can still name it.
 class file_state final : public ref_counted, public loop_bound, private file_request {
@@ -54,14 +67,21 @@ class file_state final : public ref_counted, public loop_bound, private file_req
     return released;
   }
 
+  void poll_through(unique_fd duplicate, descriptor_kind how) {
+    pollable = make_ref<named_io_state>(std::move(duplicate), how, name);
+  }
+
   std::string name;
   /// For a FIFO, a socket or a terminal, where a read may wait for ever: a duplicate to poll.
   ref_ptr<io_state> pollable;
 
  private:
   friend file_operation;
+  friend class file_pin;
 
-  [[nodiscard]] bool in_use() const noexcept { return !sequential_.empty() || !others_.empty(); }
+  [[nodiscard]] bool in_use() const noexcept {
+    return !sequential_.empty() || !others_.empty() || pins_ > 0;
+  }
 
   void close_if_unused() noexcept {
     if (!closed_ || in_use() || closing_) return;
@@ -103,11 +123,33 @@ class file_state final : public ref_counted, public loop_bound, private file_req
   wait_queue<file_operation> sequential_;
   wait_queue<file_operation> others_;
   wait_queue<phase_wait> closers_;
+  std::size_t pins_ = 0;
   int close_error_ = 0;
   bool ref_ = true;
   bool closed_ = false;
   bool in_background_ = false;
   bool closing_ = false;
+};
+
+/// Keeps a file's descriptor open, for calls that are not requests.
+class file_pin {
+ public:
+  /// Throws if the file is closed; the error says `what`.
+  file_pin(file_state& file, std::string_view what) : file_(&file) {
+    if (!file.is_open()) throw error(errc::closed, std::string(what));
+    ++file.pins_;
+  }
+  file_pin(file_pin&&) noexcept = default;
+  ~file_pin() {
+    if (!file_) return;
+    --file_->pins_;
+    file_->close_if_unused();
+  }
+
+  [[nodiscard]] int fd() const noexcept { return file_->descriptor_.get(); }
+
+ private:
+  ref_ptr<file_state> file_;
 };
 
 /// A `file_call` on an open file.

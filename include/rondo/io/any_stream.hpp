@@ -1,0 +1,86 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/call.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/io/io_handle.hpp>
+#include <rondo/io/stream.hpp>
+#include <type_traits>
+#include <utility>
+
+namespace rondo {
+
+/// Holds a stream of any type, at the price of a virtual call and a pooled frame per operation.
+/// Operations behave, and are cancelled, as that stream's are.
+class any_stream {
+ public:
+  any_stream() noexcept = default;
+
+  /// Owns `held`; or borrows it, if it is given as `std::ref(held)`.
+  template <class Held>
+    requires(!std::same_as<Held, any_stream>) && stream<std::unwrap_reference_t<Held>>
+  any_stream(Held held) : held_(std::make_unique<holder<Held>>(std::move(held))) {}
+
+  task<std::size_t> read(mutable_bytes into) { return present("read").read(into); }
+  task<buffer> receive() { return present("read").receive(); }
+  task<> write(const_bytes bytes) { return present("write").write(bytes); }
+  task<> shutdown() { return present("shutdown").shutdown(); }
+
+  /// Destroys a stream that it owns, and lets go of one that it borrows. Awaiting the result,
+  /// which is optional, resumes in the close phase.
+  detail::close_wait close() noexcept {
+    held_.reset();
+    return detail::close_wait(nullptr);
+  }
+
+  /// Whether it holds a stream.
+  [[nodiscard]] bool is_open() const noexcept { return held_ != nullptr; }
+
+  /// The stream if it is an `S`, or else null.
+  template <stream S>
+  [[nodiscard]] S* target() noexcept {
+    auto* const typed = dynamic_cast<holder_of<S>*>(held_.get());
+    return typed != nullptr ? &typed->get() : nullptr;
+  }
+
+ private:
+  struct erased {
+    virtual ~erased() = default;
+    virtual task<std::size_t> read(mutable_bytes into) = 0;
+    virtual task<buffer> receive() = 0;
+    virtual task<> write(const_bytes bytes) = 0;
+    virtual task<> shutdown() = 0;
+  };
+
+  template <class S>
+  struct holder_of : erased {
+    virtual S& get() noexcept = 0;
+    task<std::size_t> read(mutable_bytes into) final { return detail::to_task(get().read(into)); }
+    task<buffer> receive() final { return detail::to_task(rondo::receive(get())); }
+    task<> write(const_bytes bytes) final { return detail::to_task(get().write(bytes)); }
+    task<> shutdown() final { return detail::to_task(get().shutdown()); }
+  };
+
+  template <class Held, class S = std::remove_reference_t<std::unwrap_reference_t<Held>>>
+  struct holder final : holder_of<S> {
+    explicit holder(Held&& given) : held(std::move(given)) {}
+    S& get() noexcept override { return held; }
+
+    Held held;
+  };
+
+  erased& present(const char* verb) const {
+    if (!held_) throw error(errc::closed, std::string(verb) + " a stream");
+    return *held_;
+  }
+
+  std::unique_ptr<erased> held_;
+};
+
+}  // namespace rondo
