@@ -2,6 +2,7 @@ examples = {}
 foreach name : [
   'chat_server',
   'echo_server',
+  'http_server',
   'kv_server',
   'phase_trace',
   'tcp_proxy',

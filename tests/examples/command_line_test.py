@@ -9,6 +9,7 @@ EXAMPLES = [source.stem for source in (Path(__file__).parents[2] / "examples").g
 SERVERS = {
     "chat_server": [],
     "echo_server": [],
+    "http_server": [],
     "kv_server": [],
     "tcp_proxy": ["--upstream", "127.0.0.1:9"],
 }

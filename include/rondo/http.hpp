@@ -1,0 +1,6 @@
+#pragma once
+
+#include <rondo/core.hpp>
+#include <rondo/http/router.hpp>
+#include <rondo/http/server.hpp>
+#include <rondo/net.hpp>

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/body_decoder.hpp>
+#include <rondo/http/inbox.hpp>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+
+namespace rondo::http {
+
+inline constexpr std::size_t default_max_body = std::size_t{16} * 1024 * 1024;
+
+/// The body of a message that is coming in, as a readable stream for one task at a time. The
+/// connection is read only as fast as this is. A body that is cut short fails with
+/// `rondo::errc::unexpected_end`. Cancelling loses no bytes.
+class body_reader {
+ public:
+  /// Gives the next bytes, empty at the end.
+  task<buffer> receive() {
+    buffer content;
+    if (!has_content()) co_await await_content();
+    while (has_content()) content.append(decode(SIZE_MAX));
+    co_return content;
+  }
+
+  /// Reads up to `into.size()` bytes; 0 means the end.
+  task<std::size_t> read(mutable_bytes into) {
+    std::size_t count = 0;
+    if (!into.empty() && !has_content()) co_await await_content();
+    while (count < into.size() && has_content())
+      count += decode(into.size() - count).copy(into.data() + count, into.size() - count);
+    co_return count;
+  }
+
+  /// Gives the rest. More than `limit`, by default the `max_body` of the options, fails with
+  /// `errc::body_too_large` as soon as it is announced. What a cancelled call had gathered is kept
+  /// for the next call of this.
+  task<std::string> read_all() { return read_all(max_body_); }
+  task<std::string> read_all(std::size_t limit) {
+    while (true) {
+      const bool ready = has_content();
+      if (gathered_.size() + decoder_.announced() > limit) fail(errc::body_too_large);
+      if (ready)
+        gathered_ += decode(SIZE_MAX);
+      else if (ended())
+        break;
+      else
+        co_await await_progress();
+    }
+    if (gathered_.size() > limit) fail(errc::body_too_large);
+    co_return std::exchange(gathered_, {});
+  }
+
+  /// The size of the whole body, if the head gave it.
+  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept {
+    if (framing_.by != framing::kind::sized) return std::nullopt;
+    return framing_.length;
+  }
+
+  /// Whether all of it has been read.
+  [[nodiscard]] bool ended() const noexcept { return decoder_.done() && !failure_; }
+  /// Complete once the body has `ended`.
+  [[nodiscard]] headers_view trailers() const noexcept { return decoder_.trailers(); }
+  /// Why a read failed, after which all do.
+  [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
+
+ protected:
+  body_reader(internal::inbox& input, framing body, std::size_t max_trailers,
+              std::size_t max_body) noexcept
+      : input_(input), decoder_(body, max_trailers), framing_(body), max_body_(max_body) {}
+  body_reader(body_reader&&) = delete;
+  ~body_reader() = default;
+
+  /// Fills the inbox. False if that took too long.
+  virtual task<bool> await_input() = 0;
+  /// The operation and its subject, for errors.
+  [[nodiscard]] virtual std::string describe() const = 0;
+  /// The inbox is not touched after this.
+  virtual void on_ended() {}
+
+  /// Drops what has come, without waiting.
+  void discard_buffered() {
+    while (has_content()) decode(SIZE_MAX);
+  }
+
+  [[nodiscard]] std::uint64_t announced() const noexcept { return decoder_.announced(); }
+  [[nodiscard]] std::uint64_t decoded() const noexcept { return decoded_; }
+
+ private:
+  // The view lasts until the next call.
+  std::string_view decode(std::size_t most) {
+    std::string_view rest = input_.view();
+    const std::string_view content = decoder_.decode(rest, most);
+    input_.consume(input_.view().size() - rest.size());
+    decoded_ += content.size();
+    failure_ = decoder_.error();
+    return content;
+  }
+
+  bool has_content() {
+    if (failure_ || announced_end_) return false;
+    decode(0);
+    if (!failure_ && input_.empty() && input_.ended() && !input_.failure()) decoder_.end_input();
+    if (!ended()) return !failure_ && !input_.empty();
+    announced_end_ = true;
+    on_ended();
+    return false;
+  }
+
+  task<> await_content() {
+    while (!has_content() && !ended()) co_await await_progress();
+  }
+
+  task<> await_progress() {
+    if (failure_) fail(failure_);
+    if (input_.ended()) fail(input_.failure() ? input_.failure() : rondo::errc::unexpected_end);
+    const bool in_time = co_await await_input();
+    if (!in_time) fail(rondo::errc::timed_out);
+  }
+
+  [[noreturn]] void fail(std::error_code code) {
+    if (!failure_) failure_ = code;
+    throw error(failure_, describe());
+  }
+
+  internal::inbox& input_;
+  body_decoder decoder_;
+  framing framing_;
+  std::size_t max_body_;
+  std::uint64_t decoded_ = 0;
+  std::error_code failure_;
+  std::string gathered_;
+  bool announced_end_ = false;
+};
+
+}  // namespace rondo::http

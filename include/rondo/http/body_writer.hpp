@@ -1,0 +1,85 @@
+#pragma once
+
+#include <cstdint>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/framing.hpp>
+#include <rondo/http/headers.hpp>
+#include <rondo/http/outbox.hpp>
+#include <rondo/sync/mutex.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rondo::http {
+
+/// The body of a response that is going out, as a writable stream. What is written is sent as soon
+/// as the writing task suspends. Once the client has gone, writes fail.
+class body_writer {
+ public:
+  body_writer(internal::outbox& output, framing body) : output_(output), framing_(body) {}
+  body_writer(body_writer&&) = delete;
+  ~body_writer() = default;
+
+  /// Waits while the client is behind. Concurrent writes go out whole, in await order. One that is
+  /// cancelled part-way fails all later writes with `rondo::errc::torn_write`.
+  task<> write(const_bytes bytes) {
+    permit turn = turn_.try_lock();
+    if (!turn) turn = co_await turn_.lock();
+    admit(bytes.size());
+    while (!bytes.empty()) {
+      if (output_.room() == 0) co_await output_.await_room();
+      require_client();
+      const std::string_view slice = bytes.view().substr(0, output_.room());
+      output_.append_content(slice, chunked());
+      written_ += slice.size();
+      bytes.remove_prefix(slice.size());
+      torn_ = !bytes.empty();
+    }
+  }
+
+  /// Ends the body, after earlier writes. Returning from the producer does so too.
+  task<> shutdown() {
+    permit turn = turn_.try_lock();
+    if (!turn) turn = co_await turn_.lock();
+    if (ended_) co_return;
+    admit(0);
+    if (sized() && written_ < framing_.length) throw mismatch("less");
+    if (chunked()) output_.append_last_chunk(trailers_);
+    ended_ = true;
+  }
+
+  /// Sent at the end of a chunked body, and otherwise dropped.
+  [[nodiscard]] headers& trailers() noexcept { return trailers_; }
+
+ private:
+  [[nodiscard]] bool chunked() const noexcept { return framing_.by == framing::kind::chunked; }
+  [[nodiscard]] bool sized() const noexcept { return framing_.by == framing::kind::sized; }
+
+  [[nodiscard]] usage_error mismatch(const char* amount) const {
+    return usage_error(std::string("rondo: a response body has ") + amount +
+                       " than its Content-Length of " + std::to_string(framing_.length));
+  }
+
+  void require_client() const {
+    if (output_.failure()) throw error(output_.failure(), "write a response body");
+  }
+
+  void admit(std::uint64_t count) const {
+    require_client();
+    if (torn_) throw error(rondo::errc::torn_write, "write a response body");
+    if (ended_) throw usage_error("rondo: a response body was written after its end");
+    if (sized() && count > framing_.length - written_) throw mismatch("more");
+  }
+
+  internal::outbox& output_;
+  framing framing_;
+  std::uint64_t written_ = 0;
+  headers trailers_;
+  mutex turn_;
+  bool torn_ = false;
+  bool ended_ = false;
+};
+
+}  // namespace rondo::http

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <optional>
+#include <rondo/base/error.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/handler.hpp>
+#include <rondo/http/path_pattern.hpp>
+#include <set>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace rondo::http {
+
+/// A handler that passes each request to the first route that fits. In a pattern, a segment
+/// `:name` stands for any one segment, and a final `*name` for all the rest. A path that fits only
+/// routes of other methods gets 405, and one that fits none 404. Add routes before serving.
+class router {
+ public:
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& add(std::string_view method, std::string_view pattern, F&& function, Args&&... args) {
+    if (!internal::is_token(method))
+      throw usage_error("rondo: " + internal::quote(method) + " is not a method");
+    internal::check_pattern(pattern);
+    routes_.push_back({std::string(method), std::string(pattern),
+                       handler(std::forward<F>(function), std::forward<Args>(args)...)});
+    return *this;
+  }
+
+  /// It answers HEAD too.
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& get(std::string_view pattern, F&& function, Args&&... args) {
+    return add("GET", pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& post(std::string_view pattern, F&& function, Args&&... args) {
+    return add("POST", pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  /// For every method.
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& any(std::string_view pattern, F&& function, Args&&... args) {
+    return add(every_method, pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  /// Takes the place of the 404. It also gets CONNECT, which has no path.
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& otherwise(F&& function, Args&&... args) {
+    fallback_.emplace(std::forward<F>(function), std::forward<Args>(args)...);
+    return *this;
+  }
+
+  task<response> operator()(request& asked) const {
+    for (const route& each : routes_) {
+      if (!each.takes(asked.method()) || !each.fits(asked.path())) continue;
+      asked.route_ = each.pattern;
+      return each.answer(asked);
+    }
+    return decline(asked);
+  }
+
+ private:
+  static constexpr std::string_view every_method = "*";
+
+  struct route {
+    [[nodiscard]] bool takes(std::string_view asked) const noexcept {
+      return method == asked || method == every_method || (asked == "HEAD" && method == "GET");
+    }
+    [[nodiscard]] bool fits(std::string_view path) const {
+      return internal::match_path(pattern, path, [](std::string_view, std::string_view) {});
+    }
+
+    std::string method;
+    std::string pattern;
+    handler answer;
+  };
+
+  [[nodiscard]] std::string methods_for(std::string_view path) const {
+    std::set<std::string_view> methods;
+    for (const route& each : routes_)
+      if (each.fits(path)) methods.insert(each.method);
+    if (methods.contains("GET")) methods.insert("HEAD");
+    std::string list;
+    for (const std::string_view each : methods) list.append(list.empty() ? "" : ", ").append(each);
+    return list;
+  }
+
+  task<response> decline(request& asked) const {
+    const std::string allowed = methods_for(asked.path());
+    if (!allowed.empty()) co_return response::standard(405).with("Allow", allowed);
+    if (fallback_) co_return co_await (*fallback_)(asked);
+    if (asked.path() == "*") co_return response(200);
+    co_return response::standard(asked.method() == "CONNECT" ? 501 : 404);
+  }
+
+  std::vector<route> routes_;
+  std::optional<handler> fallback_;
+};
+
+}  // namespace rondo::http

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/result.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/handler.hpp>
+#include <rondo/http/server_options.hpp>
+#include <rondo/http/service.hpp>
+#include <rondo/http/session.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/net/drain_signal.hpp>
+#include <rondo/net/serve.hpp>
+#include <rondo/sync/when_any.hpp>
+#include <rondo/time/sleep.hpp>
+#include <rondo/time/timeout.hpp>
+#include <tuple>
+#include <utility>
+
+namespace rondo::http {
+namespace internal {
+
+/// Gives the next bytes, or none if the connection is over.
+template <rondo::stream Stream>
+task<buffer> receive_within(delay limit, Stream& peer) {
+  result<buffer> received = co_await as_result(with_timeout(limit, rondo::receive(peer)));
+  co_return std::move(received).value_or({});
+}
+
+/// TLS has a last word to say.
+template <rondo::stream Stream>
+task<> take_leave(Stream& peer, delay limit) {
+  static_cast<void>(co_await as_result(with_timeout(limit, peer.shutdown())));
+}
+
+/// An idle connection's whole wait, built here so that its parts take no room in the frame.
+template <rondo::stream Stream>
+auto bytes_or_drain(Stream& peer, delay limit, const drain_signal& drain) {
+  return when_any(as_result(rondo::receive(peer)), sleep(limit), drain);
+}
+
+/// Its frame is all that an idle connection holds.
+template <rondo::stream Stream>
+task<> attend(Stream peer, const drain_signal& drain, service& server) {
+  const server_options& options = server.options;
+  for (bool first = true;; first = false) {
+    auto woken =
+        co_await bytes_or_drain(peer, first ? options.head_timeout : options.idle_timeout, drain);
+    std::optional<result<buffer>>& received = std::get<0>(woken);
+    if (!received && drain.requested())
+      received =
+          co_await receive_within(first ? options.first_request_grace : options.drain_grace, peer);
+    if (received && !*received) server.count_disconnect();
+    if (!received || !*received || (*received)->empty()) break;
+    const bool idle = co_await session::run(peer, std::move(**received), server, &drain);
+    if (!idle) co_return;
+  }
+  if constexpr (requires { peer.next_layer(); }) co_await take_leave(peer, options.drain_grace);
+}
+
+template <rondo::stream Stream>
+task<> attend_alone(Stream peer, server_options options, handler answer) {
+  service server(options, std::move(answer));
+  delay limit = options.head_timeout;
+  while (buffer received = co_await receive_within(limit, peer)) {
+    const bool idle = co_await session::run(peer, std::move(received), server, nullptr);
+    if (!idle) co_return;
+    limit = options.idle_timeout;
+  }
+  co_await take_leave(peer, options.drain_grace);
+}
+
+/// Runs `attendant(stream, drain, service)` for each connection.
+template <listener Listener, class Attendant>
+task<> accept_all(Listener& listening, server_options options, handler answer,
+                  Attendant attendant) {
+  service server(options, std::move(answer));
+  co_await rondo::serve(listening, server.accept_options(), std::move(attendant), std::ref(server));
+}
+
+}  // namespace internal
+
+/// Answers the requests of every connection with `function(request&, args...)`. Closing the
+/// listener drains the server: requests that have begun are answered with `Connection: close`, idle
+/// connections get a short grace, and it returns when all have ended. Cancelling it cancels them.
+template <listener Listener, class F, class... Args>
+  requires request_handler<F, Args...>
+task<> serve(Listener& listening, server_options options, F&& function, Args&&... args) {
+  return internal::accept_all(listening, options,
+                              handler(std::forward<F>(function), std::forward<Args>(args)...),
+                              &internal::attend<typename Listener::stream_type>);
+}
+
+template <listener Listener, class F, class... Args>
+  requires request_handler<F, Args...>
+task<> serve(Listener& listening, F&& function, Args&&... args) {
+  return http::serve(listening, server_options{}, std::forward<F>(function),
+                     std::forward<Args>(args)...);
+}
+
+/// The same for one stream of any kind, until it is over.
+template <rondo::stream Stream, class F, class... Args>
+  requires request_handler<F, Args...>
+task<> serve_connection(Stream peer, server_options options, F&& function, Args&&... args) {
+  return internal::attend_alone(std::move(peer), options,
+                                handler(std::forward<F>(function), std::forward<Args>(args)...));
+}
+
+}  // namespace rondo::http

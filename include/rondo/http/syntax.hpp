@@ -1,0 +1,181 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// The small rules of RFC 9110 5.6 and RFC 3986, independent of the locale.
+
+namespace rondo::http::internal {
+
+inline constexpr std::size_t npos = std::string_view::npos;
+inline constexpr std::string_view crlf = "\r\n";
+
+class char_set {
+ public:
+  [[nodiscard]] constexpr char_set with(std::string_view members) const noexcept {
+    char_set wider = *this;
+    for (const char each : members) wider.members_[static_cast<unsigned char>(each)] = true;
+    return wider;
+  }
+  [[nodiscard]] constexpr char_set with(std::size_t first, std::size_t last) const noexcept {
+    char_set wider = *this;
+    for (std::size_t each = first; each <= last; ++each) wider.members_[each] = true;
+    return wider;
+  }
+
+  [[nodiscard]] constexpr bool has(char byte) const noexcept {
+    return members_[static_cast<unsigned char>(byte)];
+  }
+  /// How many bytes at the front of `text` are members.
+  [[nodiscard]] constexpr std::size_t span(std::string_view text) const noexcept {
+    std::size_t count = 0;
+    while (count < text.size() && has(text[count])) ++count;
+    return count;
+  }
+  [[nodiscard]] constexpr bool covers(std::string_view text) const noexcept {
+    return span(text) == text.size();
+  }
+  /// Removes the members at the front of `text`, and gives them.
+  constexpr std::string_view take(std::string_view& text) const noexcept {
+    const std::string_view taken(text.data(), span(text));
+    text.remove_prefix(taken.size());
+    return taken;
+  }
+
+ private:
+  std::array<bool, 256> members_{};
+};
+
+inline constexpr char_set blanks = char_set().with(" \t");
+inline constexpr char_set digits = char_set().with('0', '9');
+inline constexpr char_set hex_digits = digits.with("abcdefABCDEF");
+inline constexpr char_set alphanumerics = digits.with('a', 'z').with('A', 'Z');
+inline constexpr char_set token_chars = alphanumerics.with("!#$%&'*+-.^_`|~");
+inline constexpr char_set value_chars = blanks.with(0x21, 0x7e).with(0x80, 0xff);
+inline constexpr char_set unreserved = alphanumerics.with("-._~");
+inline constexpr char_set host_chars = unreserved.with("!$&'()*+,;=");
+// The last few of each are not in RFC 3986, but browsers send them unescaped.
+inline constexpr char_set path_chars = host_chars.with(":@/").with("[]|^");
+inline constexpr char_set query_chars = path_chars.with("?").with("{}`\\");
+
+constexpr bool is_token(std::string_view text) noexcept {
+  return !text.empty() && token_chars.covers(text);
+}
+
+constexpr char to_lower(char byte) noexcept {
+  return byte >= 'A' && byte <= 'Z' ? static_cast<char>(byte - 'A' + 'a') : byte;
+}
+
+inline std::string to_lower(std::string_view text) {
+  std::string lower(text);
+  for (char& each : lower) each = to_lower(each);
+  return lower;
+}
+
+/// Equality without regard to case.
+constexpr bool same_name(std::string_view a, std::string_view b) noexcept {
+  if (a.size() != b.size()) return false;
+  for (std::size_t at = 0; at < a.size(); ++at)
+    if (a[at] != b[at] && to_lower(a[at]) != to_lower(b[at])) return false;
+  return true;
+}
+
+constexpr std::string_view trim(std::string_view text) noexcept {
+  blanks.take(text);
+  while (!text.empty() && blanks.has(text.back())) text.remove_suffix(1);
+  return text;
+}
+
+/// Removes `prefix` from the front of `text`, if it is there.
+constexpr bool skip(std::string_view& text, std::string_view prefix) noexcept {
+  if (!text.starts_with(prefix)) return false;
+  text.remove_prefix(prefix.size());
+  return true;
+}
+
+/// Removes and gives what comes before the first `separator`, which goes too; or all of `text`.
+constexpr std::string_view take_until(std::string_view& text, char separator) noexcept {
+  const std::string_view taken = text.substr(0, text.find(separator));
+  text.remove_prefix(std::min(taken.size() + 1, text.size()));
+  return taken;
+}
+
+/// Removes and gives the next member of a list with commas; empty once there is none.
+constexpr std::string_view take_member(std::string_view& list) noexcept {
+  std::string_view member;
+  while (member.empty() && !list.empty()) member = trim(take_until(list, ','));
+  return member;
+}
+
+/// Removes a quoted string from the front of `text`. False if there is no whole one.
+constexpr bool skip_quoted(std::string_view& text) noexcept {
+  if (!skip(text, "\"")) return false;
+  while (!skip(text, "\"")) {
+    skip(text, "\\");
+    if (text.empty() || !value_chars.has(text.front())) return false;
+    text.remove_prefix(1);
+  }
+  return true;
+}
+
+/// All of `text` as a number below 2^63, with no sign or space.
+inline std::optional<std::uint64_t> to_count(std::string_view text, int base = 10) noexcept {
+  std::uint64_t count = 0;
+  const auto [end, problem] = std::from_chars(text.begin(), text.end(), count, base);
+  if (problem != std::errc{} || end != text.end() || count > INT64_MAX) return std::nullopt;
+  return count;
+}
+
+/// A number as text, without allocating.
+class numeral {
+ public:
+  explicit numeral(std::uint64_t number, int base = 10) noexcept
+      : size_(static_cast<std::size_t>(std::to_chars(text_.begin(), text_.end(), number, base).ptr -
+                                       text_.data())) {}
+  operator std::string_view() const noexcept { return {text_.data(), size_}; }
+
+ private:
+  std::array<char, 20> text_;
+  std::size_t size_;
+};
+
+constexpr bool starts_with_escape(std::string_view text) noexcept {
+  return text.size() >= 3 && text[0] == '%' && hex_digits.has(text[1]) && hex_digits.has(text[2]);
+}
+
+/// Removes and gives the members of `plain`, and the `%XX` escapes, at the front of `text`.
+constexpr std::string_view take_escaped(std::string_view& text, const char_set& plain) noexcept {
+  const std::string_view whole = text;
+  for (plain.take(text); starts_with_escape(text); plain.take(text)) text.remove_prefix(3);
+  return {whole.data(), whole.size() - text.size()};
+}
+
+/// Removes and gives the first byte of `text`, or the one that its first escape stands for.
+inline char take_decoded(std::string_view& text) noexcept {
+  const bool escaped = starts_with_escape(text);
+  const char byte = escaped ? static_cast<char>(*to_count(text.substr(1, 2), 16)) : text.front();
+  text.remove_prefix(escaped ? 3 : 1);
+  return byte;
+}
+
+/// The start of `text` in quotes, fit for one line of a log.
+inline std::string quote(std::string_view text) {
+  constexpr std::size_t most = 80;
+  std::string shown = "\"";
+  for (const char each : text.substr(0, most)) {
+    const auto byte = static_cast<unsigned char>(each);
+    if (byte >= 0x20 && byte < 0x7f)
+      shown += each;
+    else
+      shown.append(byte < 0x10 ? "\\x0" : "\\x").append(numeral(byte, 16));
+  }
+  return shown + (text.size() > most ? "...\"" : "\"");
+}
+
+}  // namespace rondo::http::internal

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/result.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/net/socket_address.hpp>
+#include <rondo/time/timeout.hpp>
+#include <typeinfo>
+
+namespace rondo::http::internal {
+
+/// A stream of any type, with its failures as values, since peers fail as a matter of routine.
+class transport {
+ public:
+  virtual task<result<buffer>> receive() = 0;
+  virtual task<result<>> write(const_bytes bytes, delay limit) = 0;
+  virtual task<result<>> shutdown(delay limit) = 0;
+  /// Ends the connection so that the peer sees an error, where the stream has a way to.
+  virtual void reset() = 0;
+
+  [[nodiscard]] virtual std::optional<socket_address> peer_address() const = 0;
+  /// The stream, if it is of that type.
+  [[nodiscard]] virtual void* stream_of(const std::type_info& type) const noexcept = 0;
+
+ protected:
+  transport() noexcept = default;
+  transport(transport&&) noexcept = default;
+  ~transport() = default;
+};
+
+/// The socket under any layers such as TLS.
+template <class Stream>
+auto& lowest_layer(Stream& layered) noexcept {
+  if constexpr (requires { layered.next_layer(); })
+    return lowest_layer(layered.next_layer());
+  else
+    return layered;
+}
+
+template <rondo::stream Stream>
+class stream_transport final : public transport {
+ public:
+  explicit stream_transport(Stream& borrowed) noexcept : stream_(borrowed) {}
+
+  task<result<buffer>> receive() override { co_return co_await as_result(rondo::receive(stream_)); }
+  task<result<>> write(const_bytes bytes, delay limit) override {
+    co_return co_await timed_write(bytes, limit);
+  }
+  task<result<>> shutdown(delay limit) override {
+    co_return co_await as_result(with_timeout(limit, stream_.shutdown()));
+  }
+
+  void reset() override {
+    if constexpr (requires { lowest_layer(stream_).reset(); })
+      static_cast<void>(lowest_layer(stream_).reset());
+  }
+
+  [[nodiscard]] std::optional<socket_address> peer_address() const override {
+    if constexpr (requires { socket_address(lowest_layer(stream_).peer_address()); })
+      return lowest_layer(stream_).peer_address();
+    else
+      return std::nullopt;
+  }
+
+  [[nodiscard]] void* stream_of(const std::type_info& type) const noexcept override {
+    return type == typeid(Stream) ? &stream_ : nullptr;
+  }
+
+ private:
+  // Built outside the coroutine, whose frame would hold each of the temporaries.
+  auto timed_write(const_bytes bytes, delay limit) {
+    return as_result(with_timeout(limit, stream_.write(bytes)));
+  }
+
+  Stream& stream_;
+};
+
+}  // namespace rondo::http::internal

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/inbox.hpp>
+#include <rondo/http/transport.hpp>
+#include <system_error>
+
+namespace rondo::http {
+
+/// A connection that no longer speaks HTTP, as a stream. It begins with whatever the client sent
+/// after its request, has no deadlines, and is cancelled as the underlying stream is.
+class tunnel {
+ public:
+  tunnel(internal::inbox& input, internal::transport& output) noexcept
+      : input_(input), output_(output) {}
+  tunnel(tunnel&&) = delete;
+  ~tunnel() = default;
+
+  task<buffer> receive() {
+    co_await await_bytes();
+    buffer bytes(input_.view());
+    input_.consume(bytes.size());
+    co_return bytes;
+  }
+
+  task<std::size_t> read(mutable_bytes into) {
+    if (!into.empty()) co_await await_bytes();
+    const std::size_t count = input_.view().copy(into.data(), into.size());
+    input_.consume(count);
+    co_return count;
+  }
+
+  task<> write(const_bytes bytes) {
+    const result<> sent = co_await output_.write(bytes, forever);
+    require(sent.error(), "write to a tunnel");
+  }
+
+  task<> shutdown() {
+    const result<> sent = co_await output_.shutdown(forever);
+    require(sent.error(), "shutdown a tunnel");
+  }
+
+  /// Why an operation failed, if one did.
+  [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
+
+ private:
+  task<> await_bytes() {
+    while (input_.empty() && !input_.ended()) co_await input_.fill();
+    if (input_.empty()) require(input_.failure(), "read from a tunnel");
+  }
+
+  void require(std::error_code code, const char* what) {
+    if (!code) return;
+    failure_ = code;
+    throw error(code, what);
+  }
+
+  internal::inbox& input_;
+  internal::transport& output_;
+  std::error_code failure_;
+};
+
+}  // namespace rondo::http

@@ -1,0 +1,1 @@
+scripts += {'http_conformance': files('conformance_test.py')}
