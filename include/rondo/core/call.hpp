@@ -22,10 +22,18 @@ using async_result_t = await_result_t<std::invoke_result_t<std::decay_t<F>, std:
 
 namespace detail {
 
+// g++ 12 warns about the linkage of a header's coroutine frame that holds a user's lambda.
+#ifndef __clang__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 template <operation_type Operation>
 task<value_of<Operation>> await_in_task(Operation awaited) {
   co_return co_await awaited;
 }
+#ifndef __clang__
+#pragma GCC diagnostic pop
+#endif
 
 template <awaitable T>
 task<await_result_t<T>> to_task(T&& awaited) {

@@ -175,7 +175,7 @@ class loop : private detail::scheduler {
 
   void drain_ticks() {
     while (!forked && !ticks.empty()) ticks.pop_front()->run();
-    if (forked) throw usage_error("rondo: a forked child returned to its parent's loop");
+    if (forked) require_own_thread();
   }
 
   [[nodiscard]] bool has_ready_work() const noexcept {
@@ -252,8 +252,9 @@ class loop : private detail::scheduler {
   [[nodiscard]] std::string stuck_task() const { return roots.front().describe(); }
 
   void require_own_thread() const {
-    if (detail::thread_scheduler != this)
-      throw usage_error("rondo: this loop belongs to another thread or process; use post");
+    if (detail::thread_scheduler == this) return;
+    throw usage_error(forked ? "rondo: a forked child returned to its parent's loop"
+                             : "rondo: this loop belongs to another thread; use post");
   }
 
   static void watch_for_forks() noexcept {

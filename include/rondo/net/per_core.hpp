@@ -36,19 +36,9 @@ namespace detail {
 class loop_crew {
  public:
   template <class F, class... Args>
-  void start(loop_options options, F&& function, Args&&... args) {
-    threads_.emplace_back(
-        [this, options](auto&&... parts) {
-          try {
-            run(options, [&] {
-              spawn(&loop_crew::stop_on_failure, failed_);
-              return std::invoke(std::move(parts)...);
-            });
-          } catch (...) {
-            fail(std::current_exception());
-          }
-        },
-        std::forward<F>(function), std::forward<Args>(args)...);
+  void start(loop_options options, F function, Args... args) {
+    threads_.emplace_back(&loop_crew::run_one<F, Args...>, this, options, std::move(function),
+                          std::move(args)...);
   }
 
   void fail(std::exception_ptr failure) noexcept {
@@ -62,12 +52,24 @@ class loop_crew {
   }
 
   void join() {
-    threads_.clear();
+    for (std::thread& each : threads_) each.join();
     if (first_failure_) std::rethrow_exception(first_failure_);
   }
 
  private:
   struct another_loop_failed {};
+
+  template <class F, class... Args>
+  void run_one(loop_options options, F function, Args... args) noexcept {
+    try {
+      run(options, [&] {
+        spawn(&loop_crew::stop_on_failure, failed_);
+        return std::invoke(std::move(function), std::move(args)...);
+      });
+    } catch (...) {
+      fail(std::current_exception());
+    }
+  }
 
   static task<> stop_on_failure(thread_channel<bool> failed) {
     failed.unref();
@@ -88,7 +90,7 @@ class loop_crew {
   thread_channel<bool> failed_{0};
   std::mutex mutex_;
   std::exception_ptr first_failure_;
-  std::vector<std::jthread> threads_;
+  std::vector<std::thread> threads_;
 };
 
 }  // namespace detail
