@@ -14,7 +14,12 @@ meson.override_dependency('rondo', rondo_dep)
 
 if not meson.is_subproject()
   add_project_arguments('-Wshadow', '-Wconversion', language: 'cpp')
+  if get_option('b_sanitize').contains('undefined')
+    # That check opens a pipe, so it reports nonsense in tests that run out of descriptors.
+    add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
+  endif
   install_subdir('include/rondo', install_dir: get_option('includedir'))
   subdir('examples')
   subdir('tests')
+  subdir('bench')
 endif

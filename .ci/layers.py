@@ -30,7 +30,7 @@ def faults(header):
         yield "knows which backend runs"
     if folder not in ("tls", "https") and "<openssl/" in text:
         yield "includes OpenSSL"
-    if folder in PUBLIC_NAMES_ONLY and re.search(r"rondo::detail\b", text):
+    if folder in PUBLIC_NAMES_ONLY and re.search(r"\bdetail\b(::| \{)", text):
         yield "uses a name that is not public"
 
 

@@ -1,0 +1,127 @@
+"""The ways of measuring one contender once. Each gives a Sample."""
+
+import contextlib
+import os
+import re
+import resource
+import socket
+import subprocess
+import time
+from dataclasses import dataclass, field
+from typing import Optional
+
+CORES = sorted(os.sched_getaffinity(0))
+SERVER_CORES, LOAD_CORES = CORES[:1], CORES[-1:]
+
+_, _hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+resource.setrlimit(resource.RLIMIT_NOFILE, (_hard_limit, _hard_limit))
+
+
+@dataclass
+class Sample:
+    cost: float  # CPU nanoseconds per operation, or bytes; less is better
+    per_second: Optional[float] = None
+    p99: Optional[float] = None
+
+
+@dataclass
+class Program:
+    command: list
+    environment: dict = field(default_factory=dict)
+    port: Optional[int] = None  # for a server that does not say where it listens
+    cores: list = field(default_factory=lambda: SERVER_CORES)
+
+    def start(self, *args, **options):
+        return subprocess.Popen([*map(str, self.command), *map(str, args)], text=True,
+                                env={**os.environ, **self.environment}, stdout=subprocess.PIPE,
+                                preexec_fn=lambda: os.sched_setaffinity(0, self.cores), **options)
+
+    def output(self, *args, **options):
+        process = self.start(*args, **options)
+        printed = process.communicate()[0]
+        if process.returncode != 0:
+            raise RuntimeError(f"{self.command[0]} failed with status {process.returncode}")
+        return printed
+
+
+def connect(port):
+    return socket.create_connection(("127.0.0.1", port), timeout=30)
+
+
+@contextlib.contextmanager
+def serving(program):
+    """Gives the server's pid and port."""
+    process = program.start()
+    try:
+        if program.port is None:
+            yield process.pid, int(process.stdout.readline().rsplit(":")[-1])
+            return
+        for _ in range(500):
+            with contextlib.suppress(ConnectionRefusedError), connect(program.port):
+                break
+            time.sleep(0.01)
+        yield process.pid, program.port
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def cpu_nanoseconds(pid):
+    return time.clock_gettime_ns(~pid << 3 | 2)  # what clock_getcpuclockid gives on Linux
+
+
+def resident_bytes(pid):
+    with open(f"/proc/{pid}/smaps_rollup", encoding="ascii") as totals:
+        return int(re.search(r"Anonymous:\s*(\d+)", totals.read())[1]) * 1024
+
+
+def micro(program, workload, folder):
+    everywhere = Program(program.command, program.environment, cores=CORES)
+    return Sample(float(everywhere.output(workload, cwd=folder).split()[0]))
+
+
+def echo(program, load, connections, size, *flags):
+    with serving(program) as (pid, port):
+        printed = Program([load], cores=LOAD_CORES).output(port, pid, connections, size, 0.4, *flags)
+    return Sample(*map(float, printed.split()))
+
+
+def http(program, url, script, depth):
+    wrk = Program(["wrk", "-t1", "-c64", "-d1s", "-s", script], cores=LOAD_CORES)
+    with serving(program) as (pid, port):
+        if "node" in program.command:  # its compiler needs a warm-up
+            wrk.output(url.format(port), "--", depth)
+        before = cpu_nanoseconds(pid)
+        printed = wrk.output(url.format(port), "--", depth)
+        spent = cpu_nanoseconds(pid) - before
+    requests, microseconds, p99, errors = map(float, printed.splitlines()[-1].split())
+    if errors:
+        raise RuntimeError(f"{program.command[0]} failed {errors:.0f} requests")
+    return Sample(spent / requests, requests / microseconds * 1e6, p99 * 1e3)
+
+
+def idle_memory(program, request, count=10_000):
+    """What a server's own memory grows by, per connection that has had one answer."""
+
+    def answered():
+        client = stack.enter_context(connect(port))
+        client.sendall(request)
+        if not client.recv(4096):
+            raise RuntimeError(f"{program.command[0]} did not answer")
+
+    with serving(program) as (pid, port), contextlib.ExitStack() as stack:
+        answered()
+        before = resident_bytes(pid)
+        for _ in range(count):
+            answered()
+        return Sample((resident_bytes(pid) - before) / count)
+
+
+def compile_time(program):
+    def spent():
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return usage.ru_utime + usage.ru_stime
+
+    before = spent()
+    program.output()
+    return Sample((spent() - before) * 1e9)

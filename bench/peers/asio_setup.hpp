@@ -1,0 +1,12 @@
+#pragma once
+
+// Asio at its fastest on one thread: no locks, and a concrete executor type.
+
+#include <utility>
+// Asio 1.22 uses std::exchange without including <utility>.
+#include <asio.hpp>
+
+using executor = asio::io_context::executor_type;
+using coroutine = asio::awaitable<void, executor>;
+inline constexpr asio::use_awaitable_t<executor> use_coroutine;
+inline constexpr int single_thread = ASIO_CONCURRENCY_HINT_UNSAFE;
