@@ -65,3 +65,9 @@ foreach backend : ['io_uring', 'epoll']
          depends: example_programs, suite: [backend, name], env: environment, timeout: 300)
   endforeach
 endforeach
+
+# These run a compiler, so they depend on neither the backend nor a sanitizer.
+if get_option('b_sanitize') == 'none'
+  test('compiling', python, args: [files('compile_test.py')] + meson.get_compiler('cpp').cmd_array(),
+       suite: 'compiling', timeout: 600, priority: 1)
+endif

@@ -1,0 +1,5 @@
+programs += {'backend': executable(
+  'backend_test',
+  'backend_test.cpp',
+  dependencies: test_dep,
+)}

@@ -1,0 +1,5 @@
+programs += {'base': executable(
+  'base_test',
+  'base_test.cpp',
+  dependencies: test_dep,
+)}

@@ -1,0 +1,56 @@
+"""Compiles the manual's code, and mistakes that must not compile. The arguments are the compiler."""
+
+import re
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+PRELUDE = "#include <rondo/rondo.hpp>\nusing namespace std::chrono_literals;\n"
+
+
+def diagnostics(source):
+    """What the compiler says of `source`; empty if it is content."""
+    ran = subprocess.run([*sys.argv[1:], "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra",
+                          "-Wno-unused", "-I", ROOT / "include", "-x", "c++", "-"],
+                         input=source, capture_output=True, text=True, check=False)
+    return ran.stderr or (f"status {ran.returncode}" if ran.returncode else "")
+
+
+def samples(page):
+    """A block with includes and a main stands alone. The rest of a page is one source."""
+    blocks = re.findall(r"^```cpp\n(.*?)^```", page.read_text(), flags=re.M | re.S)
+    whole = [block for block in blocks if "#include" in block and "int main(" in block]
+    rest = [block for block in blocks if block not in whole]
+    return whole + ([PRELUDE + "\n".join(rest)] if rest else [])
+
+
+class Compiling(unittest.TestCase):
+    def test_every_sample_in_the_manual_compiles(self):
+        pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+        found = [(page.name, source) for page in pages for source in samples(page)]
+        self.assertGreater(len(found), 10)
+        for name, source in found:
+            with self.subTest(name):
+                self.assertEqual(diagnostics(source), "")
+
+    def test_every_link_in_the_manual_leads_somewhere(self):
+        for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+            prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.S)
+            for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
+                with self.subTest(f"{page.name}: {target}"):
+                    self.assertTrue((page.parent / target).exists())
+
+    def test_a_ready_made_task_is_refused_with_what_to_write(self):
+        said = diagnostics("#include <rondo/core.hpp>\nrondo::task<> f(int);\n"
+                           "void g() { rondo::spawn(f(1)); rondo::run(f(1)); }")
+        self.assertIn("Write spawn(f, a, b)", said)
+        self.assertIn("Write run(f, a, b)", said)
+
+    def test_a_program_may_use_names_that_liburing_leaks(self):
+        self.assertEqual(diagnostics("#include <rondo/core.hpp>\nconstexpr int BLOCK_SIZE = 1;"), "")
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1])

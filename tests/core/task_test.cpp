@@ -1,0 +1,348 @@
+#include <memory>
+#include <rondo/pool.hpp>
+#include <rondo/sync.hpp>
+#include <thread>
+
+#include "support/child.hpp"
+#include "support/test.hpp"
+
+using test::outcome_of;
+
+namespace {
+
+task<int> at_once(int value) { co_return value; }
+
+task<int> chain(int depth, rondo::delay at_bottom) {
+  if (depth == 0) co_return co_await test::value_after(at_bottom, 0);
+  co_return 1 + co_await chain(depth - 1, at_bottom);
+}
+
+task<int> chain_of_timeouts(int depth, rondo::delay at_bottom) {
+  if (depth == 0) co_return co_await test::value_after(at_bottom, 0);
+  co_return 1 + co_await rondo::with_timeout(24h, chain_of_timeouts(depth - 1, at_bottom));
+}
+
+task<int> chain_of_jobs(int depth) {
+  if (depth == 0) co_return 0;
+  co_return 1 + co_await rondo::spawn(chain_of_jobs, depth - 1);
+}
+
+rondo::generator<int> count_slowly(int limit, int* destroyed) {
+  const test::guard held(*destroyed);
+  for (int number = 0; number < limit; ++number) {
+    co_await rondo::sleep(1s);
+    co_yield number;
+  }
+  if (limit == 1) throw std::runtime_error("only one");
+}
+
+const rondo::task_local<std::string> request_id;
+
+task<> note_request(test::trace* seen) {
+  co_await rondo::sleep(1s);
+  seen->push_back(request_id.get() != nullptr ? *request_id.get() : "none");
+}
+
+struct resumed_by_thread : std::suspend_always {
+  explicit resumed_by_thread(std::thread& into) : thread(&into) {}
+  void await_suspend(std::coroutine_handle<> waiting) const {
+    *thread = std::thread([waiting] { waiting.resume(); });
+  }
+  [[nodiscard]] int await_resume() const { return 5; }
+  std::thread* thread;
+};
+
+}  // namespace
+
+TEST_CASE("run passes arguments and returns the value, even one that only moves") {
+  const auto pass = [](std::unique_ptr<int> given) -> task<std::unique_ptr<int>> {
+    co_await rondo::immediate();
+    co_return given;
+  };
+  CHECK(*rondo::run(pass, std::make_unique<int>(4)) == 4);
+  CHECK_THROWS_WITH(rondo::run(test::fail_after, 1ms, "from main"), "from main");
+}
+
+VIRTUAL_TEST("a task runs only when awaited, and only once") {
+  bool ran = false;
+  const auto body = [&]() -> task<> {
+    ran = true;
+    co_return;
+  };
+  task<> lazy = body();
+  CHECK(!ran);
+  co_await lazy;
+  CHECK(ran);
+  const auto again = co_await outcome_of(std::move(lazy));
+  CHECK_THAT(again.what, has("a task was awaited twice"));
+
+  auto nap = rondo::sleep(1s);
+  co_await nap;
+  const auto twice = co_await outcome_of(std::move(nap));
+  CHECK_THAT(twice.what, has("an operation was awaited twice"));
+}
+
+VIRTUAL_TEST("a million awaits that finish at once use a bounded stack") {
+  int sum = 0;
+  for (int count = 0; count < 1'000'000; ++count) sum += co_await at_once(1);
+  CHECK(sum == 1'000'000);
+}
+
+VIRTUAL_TEST("chains 100,000 deep finish, and are cancelled, on a bounded stack") {
+  const int direct = co_await chain(100'000, 1s);
+  const int timed = co_await chain_of_timeouts(100'000, 1s);
+  const int spawned = co_await chain_of_jobs(100'000);
+  CHECK((direct == 100'000 && timed == 100'000 && spawned == 100'000));
+  for (const auto deep : {chain, chain_of_timeouts}) {
+    const auto ended = co_await outcome_of(rondo::with_timeout(1s, deep(100'000, 1h)));
+    CHECK(ended.code == errc::timed_out);
+  }
+}
+
+VIRTUAL_TEST("spawn runs at once, and its awaiter resumes from the tick queue") {
+  test::trace order;
+  auto child = rondo::spawn([&]() -> task<int> {
+    order.emplace_back("child starts");
+    co_await rondo::sleep(1s);
+    rondo::spawn([&]() -> task<> {
+      co_await rondo::next_tick();
+      order.emplace_back("earlier tick");
+    });
+    co_return 3;
+  });
+  order.emplace_back("parent");
+  const int value = co_await child;
+  CHECK(value == 3);
+  CHECK(order == test::trace{"child starts", "parent", "earlier tick"});
+  const auto again = co_await outcome_of(std::move(child));
+  CHECK_THAT(again.what, has("awaited twice"));
+}
+
+VIRTUAL_TEST("every call that takes a closure keeps it as long as its task") {
+  const std::string text(100, 'x');
+  int intact = 0;
+  const auto make = [&] {
+    return [copy = text, &text, &intact](auto&&... /*extra*/) -> task<> {
+      co_await rondo::sleep(1s);
+      intact += copy == text ? 1 : 0;
+    };
+  };
+  auto spawned = rondo::spawn(make());
+  auto grouped = rondo::with_group(make());
+  auto in_group = rondo::with_group([&](rondo::group& children) { children.spawn(make()); });
+  auto in_domain = rondo::with_domain([](const std::exception_ptr&) {}, make());
+  auto scoped = request_id.scope("id", make());
+  auto cleaned = rondo::finally(rondo::immediate(), make());
+  rondo::loop::current().post(make());
+  co_await rondo::when_all(spawned, std::move(grouped), std::move(in_group), std::move(in_domain),
+                           std::move(scoped), std::move(cleaned), rondo::sleep(2s));
+  CHECK(intact == 7);
+}
+
+VIRTUAL_TEST("a job's function and arguments are destroyed when it ends, not with the handle") {
+  int destroyed = 0;
+  const auto body = [](const test::guard& /*held*/) { return rondo::sleep(1s); };
+  const auto kept = rondo::spawn(body, test::guard(destroyed));
+  CHECK(destroyed == 0);
+  co_await kept;
+  CHECK(destroyed == 1);
+}
+
+VIRTUAL_TEST("cancelling a job's await leaves it running; cancelling the job is an error") {
+  auto slow = rondo::spawn(test::value_after, 10s, 1);
+  const auto timed = co_await rondo::as_result(rondo::with_timeout(1s, slow));
+  CHECK((timed.error() == errc::timed_out && !slow.done()));
+  const int value = co_await slow;
+  CHECK(value == 1);
+
+  auto stopped = rondo::spawn(test::value_after, 10s, 2);
+  stopped.cancel();
+  const auto ended = co_await rondo::as_result(stopped);
+  CHECK(ended.error() == std::errc::operation_canceled);
+}
+
+VIRTUAL_TEST("a spawned task does not inherit its spawner's cancellation") {
+  rondo::job<int> inner;
+  const auto spawner = [&]() -> task<> {
+    inner = rondo::spawn(test::value_after, 10s, 1);
+    co_await rondo::sleep(1h);
+  };
+  co_await outcome_of(rondo::with_timeout(1s, spawner()));
+  const int value = co_await inner;
+  CHECK(value == 1);
+}
+
+VIRTUAL_TEST("a cancellation stays in force, and no retry loop swallows it") {
+  int retries = 0;
+  int swallowed = 0;
+  const auto stubborn = [&]() -> task<> {
+    try {
+      for (;; ++retries) {
+        try {
+          static_cast<void>(co_await rondo::as_result(rondo::sleep(1h)));
+        } catch (const std::exception&) {
+          ++retries;
+        }
+      }
+    } catch (const rondo::cancelled&) {
+      ++swallowed;
+    }
+    co_await at_once(1);
+    ++swallowed;
+  };
+  const auto ended = co_await outcome_of(rondo::with_timeout(1s, stubborn()));
+  CHECK((ended.code == errc::timed_out && retries == 0 && swallowed == 1));
+}
+
+VIRTUAL_TEST("as_result catches system errors and nothing else") {
+  const auto refuse = []() -> task<int> {
+    co_await rondo::immediate();
+    throw std::system_error(std::make_error_code(std::errc::io_error));
+  };
+  const auto caught = co_await rondo::as_result(refuse());
+  CHECK(caught.error() == std::errc::io_error);
+  const auto passed = co_await outcome_of(rondo::as_result(test::fail_after(1s, "other")));
+  CHECK(passed.what == "other");
+  const auto fine = co_await rondo::as_result(at_once(2));
+  CHECK(*fine == 2);
+}
+
+TEST_CASE("an exception that nobody awaits cancels everything, and run rethrows it") {
+  int destroyed = 0;
+  const auto main = [&](bool keep_job) -> task<> {
+    const test::guard held(destroyed);
+    auto failing = rondo::spawn(test::fail_after, 1s, "unseen");
+    if (!keep_job) failing = {};
+    co_await rondo::sleep(1h);
+    CHECK(keep_job);
+  };
+  CHECK_THROWS_WITH(rondo::run({.virtual_time = true}, main, false), "unseen");
+  CHECK_THROWS_WITH(rondo::run({.virtual_time = true}, main, true), "unseen");
+  CHECK(destroyed == 2);
+}
+
+TEST_CASE("a second unhandled exception, or one in a job that outlives its loop, is logged") {
+  const auto ran = test::in_child([] {
+    rondo::run(
+        []() -> task<rondo::job<>> { co_return rondo::spawn(test::fail_after, 1ms, "late"); });
+    rondo::run([]() -> task<> {
+      rondo::spawn([] { return rondo::shield(test::fail_after(5ms, "second")); });
+      throw std::runtime_error("first");
+      co_return;
+    });
+  });
+  CHECK(ran.output ==
+        "rondo: a job that nobody awaited failed: late\n"
+        "rondo: another unhandled failure: second\nfirst\n");
+}
+
+VIRTUAL_TEST("a domain gets what escapes any task inside it, while tasks outside go on") {
+  test::trace caught;
+  const auto record = [&](const std::exception_ptr& failure) {
+    caught.push_back(test::what_of(failure));
+  };
+  auto outside = rondo::spawn(test::value_after, 1h, 1);
+  const auto indirect = []() -> task<> {
+    co_await rondo::sleep(1s);
+    rondo::spawn(test::fail_after, 1s, "grandchild");
+  };
+  const auto body = [&]() -> task<int> {
+    rondo::spawn(indirect);
+    co_return 9;
+  };
+  const std::optional<int> value = co_await rondo::with_domain(record, body);
+  co_await rondo::with_domain(record, test::fail_after, 1ms, "direct");
+  co_await outside;
+  CHECK(value == 9);
+  CHECK(caught == test::trace{"direct", "grandchild"});
+}
+
+VIRTUAL_TEST("what a domain's handler throws or spawns belongs to the outer domain") {
+  test::trace caught;
+  const auto outer = [&](const std::exception_ptr& failure) {
+    caught.push_back(test::what_of(failure));
+  };
+  const auto inner = [](const std::exception_ptr& /*failure*/) {
+    rondo::spawn(test::fail_after, 1s, "spawned by handler");
+    throw std::runtime_error("thrown by handler");
+  };
+  co_await rondo::with_domain(
+      outer, [&] { return rondo::with_domain(inner, test::fail_after, 1s, "original"); });
+  co_await rondo::sleep(1h);
+  CHECK(caught == test::trace{"thrown by handler", "spawned by handler"});
+}
+
+VIRTUAL_TEST("a task-local reaches children of every kind, and outlasts its scope for them") {
+  test::trace seen;
+  const auto body = [&]() -> task<> {
+    co_await note_request(&seen);
+    co_await rondo::when_all(note_request(&seen));
+    co_await rondo::with_group({.limit = 1}, [&](rondo::group& children) {
+      children.spawn(note_request, &seen);
+      children.spawn(note_request, &seen);
+    });
+    co_await rondo::finally(rondo::sleep(1s), note_request, &seen);
+    co_await request_id.scope("inner", note_request, &seen);
+    rondo::spawn(note_request, &seen);
+  };
+  co_await request_id.scope("id", body);
+  co_await note_request(&seen);
+  CHECK(seen == test::trace{"id", "id", "id", "id", "id", "inner", "id", "none"});
+}
+
+VIRTUAL_TEST("a generator awaits between yields, ends, and passes on its exception") {
+  int destroyed = 0;
+  auto numbers = count_slowly(3, &destroyed);
+  std::vector<int> seen;
+  while (const auto next = co_await numbers.next()) seen.push_back(*next);
+  const auto after_end = co_await numbers.next();
+  CHECK((seen == std::vector{0, 1, 2} && destroyed == 1 && !after_end));
+
+  auto failing = count_slowly(1, &destroyed);
+  co_await failing.next();
+  const auto ended = co_await outcome_of(failing.next());
+  CHECK(ended.what == "only one");
+}
+
+VIRTUAL_TEST("a generator is cancelled with its consumer, and cleans up when abandoned") {
+  int destroyed = 0;
+  auto cut = count_slowly(3, &destroyed);
+  const auto timed = co_await rondo::as_result(rondo::with_timeout(1ms, cut.next()));
+  const auto later = co_await rondo::as_result(cut.next());
+  CHECK((timed.error() == errc::timed_out && destroyed == 1));
+  CHECK(later.error() == std::errc::operation_canceled);
+
+  std::optional<rondo::generator<int>> dropped = count_slowly(3, &destroyed);
+  co_await dropped->next();
+  dropped = count_slowly(3, &destroyed);
+  CHECK(destroyed == 2);
+  auto consumer = rondo::spawn([&] { return dropped->next(); });
+  dropped.reset();
+  const auto orphaned = co_await rondo::as_result(consumer);
+  CHECK((orphaned.error() == errc::closed && destroyed == 3));
+}
+
+LOOP_TEST("a foreign awaitable may be resumed by any thread, and the task stays on its loop") {
+  co_await std::suspend_never();
+  const auto own_thread = std::this_thread::get_id();
+  std::thread other;
+  const int value = co_await resumed_by_thread(other);
+  other.join();
+  CHECK((value == 5 && std::this_thread::get_id() == own_thread));
+}
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ == 12
+namespace {
+
+task<> without_locals() {
+  if (co_await at_once(1) == 1) std::puts("ran");
+}
+
+}  // namespace
+
+TEST_CASE("a coroutine that g++ 12 miscompiles fails loudly, never silently") {
+  const auto ran = test::in_child([] { rondo::run(without_locals); });
+  CHECK_THAT(ran.output,
+             (has("Add any local variable to") && has("without_locals")) || has("ran\n"));
+}
+#endif
