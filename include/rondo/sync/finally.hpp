@@ -73,11 +73,11 @@ detail::finally_operation<detail::operation_of<Body>, detail::operation_of<Clean
 /// The same, with `cleanup(args...)` called only once the body has ended.
 template <awaitable Body, class F, class... Args>
   requires async_function<F, Args...>
-detail::finally_operation<detail::operation_of<Body>, detail::call_operation_for<F, Args...>>
-finally(Body&& body, F&& cleanup, Args&&... args) {
-  return {detail::to_operation(std::forward<Body>(body)),
-          detail::call_operation_for<F, Args...>(std::in_place, std::forward<F>(cleanup),
-                                                 std::forward<Args>(args)...)};
+auto finally(Body&& body, F&& cleanup, Args&&... args) {
+  // Deduced, since clang would instantiate a spelled-out type before it checks the constraint.
+  return rondo::finally(std::forward<Body>(body),
+                        detail::call_operation_for<F, Args...>(
+                            std::in_place, std::forward<F>(cleanup), std::forward<Args>(args)...));
 }
 
 }  // namespace rondo
