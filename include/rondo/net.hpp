@@ -7,3 +7,7 @@
 #include <rondo/net/socket_address.hpp>
 #include <rondo/net/tcp_listener.hpp>
 #include <rondo/net/tcp_stream.hpp>
+#include <rondo/net/udp_socket.hpp>
+#include <rondo/net/unix_datagram.hpp>
+#include <rondo/net/unix_listener.hpp>
+#include <rondo/net/unix_stream.hpp>

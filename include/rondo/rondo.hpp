@@ -4,6 +4,7 @@
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <rondo/net.hpp>
+#include <rondo/os.hpp>
 #include <rondo/pool.hpp>
 #include <rondo/sync.hpp>
 #include <rondo/time.hpp>

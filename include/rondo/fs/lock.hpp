@@ -28,12 +28,7 @@ inline file_job<bool> try_lock_file(file_state& file, fs::lock_mode mode) {
 // A thread that waits in `flock` cannot be called back, so this asks again and again.
 inline task<> lock_file(ref_ptr<file_state> file, fs::lock_mode mode) {
   backoff tries;
-  while (!co_await try_lock_file(*file, mode)) {
-    if (file->has_ref())
-      co_await tries.pause();
-    else
-      co_await tries.pause().unref();
-  }
+  while (!co_await try_lock_file(*file, mode)) co_await tries.pause(file->has_ref());
 }
 
 }  // namespace detail

@@ -9,9 +9,9 @@ namespace rondo::detail {
 /// Growing pauses between tries, for the few things that the kernel offers no event for.
 class backoff {
  public:
-  sleep_operation pause() noexcept {
+  sleep_operation pause(bool keeps_loop_alive = true) noexcept {
     length_ = std::min(2 * length_, longest);
-    return sleep(length_);
+    return keeps_loop_alive ? sleep(length_) : sleep(length_).unref();
   }
 
  private:

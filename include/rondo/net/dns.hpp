@@ -75,10 +75,10 @@ inline std::string look_up_address(const socket_address& address) {
 inline socket_address address_to_bind(std::string_view host, std::uint16_t port) {
   if (const auto numeric = socket_address::parse(host, port)) return *numeric;
   std::vector<socket_address> found = look_up_host(std::string(host));
-  std::stable_partition(found.begin(), found.end(),
-                        [](const socket_address& each) { return !each.is_ipv6(); });
-  found.front().set_port(port);
-  return found.front();
+  const auto ipv4 = std::ranges::find(found, AF_INET, &socket_address::family);
+  socket_address chosen = ipv4 != found.end() ? *ipv4 : found.front();
+  chosen.set_port(port);
+  return chosen;
 }
 
 struct resolver_slot {

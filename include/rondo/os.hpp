@@ -1,0 +1,6 @@
+#pragma once
+
+#include <rondo/core.hpp>
+#include <rondo/os/child_process.hpp>
+#include <rondo/os/command.hpp>
+#include <rondo/os/signal_watcher.hpp>
