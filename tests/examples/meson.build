@@ -4,6 +4,7 @@ foreach name : [
   'echo_server',
   'kv_server',
   'tcp_proxy',
+  'tools',
   'unref_timer',
 ]
   scripts += {name: files(name + '_test.py')}
