@@ -34,6 +34,7 @@ foreach area : [
   'io',
   'fs',
   'net',
+  'os',
   'http',
   'phases',
   'examples',

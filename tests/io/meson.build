@@ -3,3 +3,8 @@ programs += {'io': executable(
   'buffered_test.cpp',
   dependencies: test_dep,
 )}
+programs += {'descriptors': executable(
+  'descriptors_test',
+  'descriptors_test.cpp',
+  dependencies: test_dep,
+)}

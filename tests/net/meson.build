@@ -5,3 +5,9 @@ programs += {'net': executable(
   'tcp_test.cpp',
   dependencies: test_dep,
 )}
+programs += {'udp_unix_dns': executable(
+  'udp_unix_dns_test',
+  'dns_test.cpp',
+  'udp_unix_test.cpp',
+  dependencies: test_dep,
+)}

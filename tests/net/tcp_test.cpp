@@ -28,21 +28,13 @@ task<> exchange_over(std::string host) {
   CHECK(received == "ping");
 }
 
-bool has_ipv6() {
-  try {
-    return tcp_listener::bind("::1", 0).is_open();
-  } catch (const rondo::error&) {
-    return false;
-  }
-}
-
 task<> write_frame(tcp_stream* sink, std::string frame) { co_await sink->write(frame); }
 
 }  // namespace
 
 LOOP_TEST("a connection carries bytes over IPv4 and IPv6") {
   co_await exchange_over("127.0.0.1");
-  if (has_ipv6()) co_await exchange_over("::1");
+  if (test::has_ipv6()) co_await exchange_over("::1");
 }
 
 LOOP_TEST("a refused connect names its peer, at once, under a long timeout") {

@@ -49,4 +49,10 @@ inline child_result in_child(std::invocable auto body) {
   return result;
 }
 
+/// For a child of `in_child`: root is refused nothing, so it becomes nobody.
+inline void become_ordinary_user() {
+  constexpr uid_t nobody = 65534;
+  if (::geteuid() == 0) rondo::detail::check(::setuid(nobody), "setuid");
+}
+
 }  // namespace test

@@ -52,6 +52,10 @@ class scratch_folder {
   }
 
   [[nodiscard]] const std::filesystem::path& path() const noexcept { return path_; }
+  /// How many entries it has, hidden ones included.
+  [[nodiscard]] std::ptrdiff_t size() const {
+    return std::distance(std::filesystem::directory_iterator(path_), {});
+  }
   std::filesystem::path operator/(const std::string& name) const { return path_ / name; }
 
  private:

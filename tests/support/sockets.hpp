@@ -12,6 +12,14 @@ inline rondo::tcp_listener listen_on_loopback() {
   return rondo::tcp_listener::bind("127.0.0.1", 0);
 }
 
+inline bool has_ipv6() {
+  try {
+    return rondo::tcp_listener::bind("::1", 0).is_open();
+  } catch (const rondo::error&) {
+    return false;
+  }
+}
+
 struct connection {
   rondo::tcp_stream client;
   rondo::tcp_stream server;

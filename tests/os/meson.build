@@ -1,0 +1,6 @@
+programs += {'os': executable(
+  'os_test',
+  'process_test.cpp',
+  'signal_test.cpp',
+  dependencies: test_dep,
+)}
