@@ -13,7 +13,7 @@ coroutine echo(stream peer) {
   std::array<char, 4096> bytes;
   peer.set_option(tcp::no_delay(true));
   for (asio::error_code failure; !failure;) {
-    const auto quietly = asio::redirect_error(use_coroutine, failure);
+    auto quietly = asio::redirect_error(use_coroutine, failure);
     const std::size_t count = co_await peer.async_read_some(asio::buffer(bytes), quietly);
     if (!failure) co_await asio::async_write(peer, asio::buffer(bytes, count), quietly);
   }

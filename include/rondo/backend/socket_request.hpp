@@ -23,6 +23,8 @@ struct source {
   unique_fd fd;
   /// A read that did not fill its buffer took all that there was. True of TCP.
   bool short_read_drains = false;
+  /// Other loops may be accepting from the same socket.
+  bool shared = false;
 
   // The backend's own notes.
   bool registered = false;

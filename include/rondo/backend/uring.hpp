@@ -31,8 +31,9 @@ class uring_driver final : public driver {
 
   bool start(socket_request& call) noexcept override {
     call.notes = {};
-    if (call.code == opcode::attempt) {
-      call.result = call.attempt();
+    // The kernel wakes only one ring's accept for a connection, even a ring whose thread is busy.
+    if (call.code == opcode::attempt || (call.code == opcode::accept && call.target->shared)) {
+      call.result = perform(call);
       if (call.result != -EAGAIN) return true;
       call.notes.polling = true;
     }
@@ -104,14 +105,24 @@ class uring_driver final : public driver {
 
   // One call brings out only some of the deferred completions, and some need a second try.
   void settle() noexcept {
-    while (!queued_.empty() || !starved_.empty() || !bell_watched_ || ring_.has_unsubmitted() ||
-           ring_.withholds_completions()) {
+    while (has_entries_to_write() || ring_.withholds_completions()) {
+      const bool only_asking = !has_entries_to_write();
       for (int count = 0; count < buffer_ring::capacity && !starved_.empty(); ++count)
         queued_.push_back(starved_.front());
       write_entries();
       enter({});
+      if (only_asking && !ring_.has_completions()) {
+        // Another core may raise the kernel's flag just after its work was done. The flag then
+        // stays up until more work has run, which the bell provides.
+        if (ring_.withholds_completions()) ::eventfd_write(bell_, 1);
+        return;
+      }
       reap();
     }
+  }
+
+  [[nodiscard]] bool has_entries_to_write() const noexcept {
+    return !queued_.empty() || !starved_.empty() || !bell_watched_ || ring_.has_unsubmitted();
   }
 
   void enter(duration timeout) noexcept {
