@@ -11,10 +11,13 @@
 #include <new>
 #include <optional>
 #include <rondo/core/as_result.hpp>
+#include <rondo/core/job.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/fs/file_job.hpp>
 #include <rondo/fs/path.hpp>
 #include <rondo/fs/status.hpp>
 #include <rondo/io/io_handle.hpp>
+#include <rondo/sync/shield.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47,6 +50,11 @@ struct watch_event {
 
 namespace detail {
 
+inline task<> close_on_worker(unique_fd descriptor) {
+  file_job<> closing("close a watcher", [&descriptor](const job_step&) { descriptor.reset(); });
+  static_cast<void>(co_await shield(as_result(std::move(closing))));
+}
+
 class watch_state final : public io_state {
  public:
   watch_state()
@@ -56,6 +64,16 @@ class watch_state final : public io_state {
 
   [[nodiscard]] std::string name() const override {
     return watched_.size() == 1 ? watched_.begin()->second.native() : "files";
+  }
+
+  // The kernel takes some 10 ms to retire the watches, and `close` waits for that.
+  void close() noexcept {
+    unique_fd descriptor = release();
+    if (!descriptor || owner() == nullptr || owner()->forked) return;
+    try {
+      spawn(close_on_worker, std::move(descriptor));
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is closed here instead.
+    }
   }
 
   static task<> add(ref_ptr<watch_state> self, fs::path name) {
