@@ -26,10 +26,11 @@ class job_runner {
       std::optional<std::string> line = co_await lines.read_line();
       if (!line) break;
       if (line->starts_with(byte_order_mark)) line->erase(0, byte_order_mark.size());
-      if (line->find('\0') != std::string::npos)
+      if (line->find_first_of(std::string_view("\0\r", 2)) != std::string::npos)
         throw std::runtime_error("line " + std::to_string(number) +
-                                 " has a NUL in it; save the commands as UTF-8");
-      if (line->find_first_not_of(" \t\r") != std::string::npos)
+                                 " has a NUL or a lone CR; save the commands as UTF-8 with LF or "
+                                 "CRLF line ends");
+      if (line->find_first_not_of(" \t") != std::string::npos)
         jobs.spawn(&job_runner::run, this, number, std::move(*line));
     }
   }

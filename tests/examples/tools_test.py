@@ -61,9 +61,9 @@ class CopyFile(ToolTest):
             fd = copy.fileno()
             self.assertEqual(os.fstat(fd).st_size, 5 * GIB)
             self.assertLess(os.fstat(fd).st_blocks * 512, 64 * MIB)
-            # With the pieces checked and zeroed, all that is not a hole must be zeros.
             for offset, piece in pieces.items():
                 self.assertTrue(os.pread(fd, len(piece), offset) == piece)
+        # With the pieces checked and zeroed, all that is not a hole must be zeros.
         with open(self.folder / "to", "r+b", buffering=0) as copy:
             for offset, piece in pieces.items():
                 os.pwrite(copy.fileno(), bytes(len(piece)), offset)
@@ -154,6 +154,7 @@ class RunJobs(ToolTest):
                   encoding="utf-8")
         self.assertEqual((ran.returncode, ran.stdout, ran.stderr), (0, "a\nb\n", ""))
         self.assert_refused(run("run_jobs", stdin="e\0c\0h\0o\0\n\0"), "save the commands as UTF-8")
+        self.assert_refused(run("run_jobs", stdin="echo a\recho b\r"), "line 1 has a NUL or a lone CR")
         self.assert_refused(run("run_jobs", "-j", 0), '-j cannot be "0"')
 
     def test_a_timeout_ends_what_a_job_left_running_and_keeps_its_output(self):
