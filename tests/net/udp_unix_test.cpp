@@ -144,6 +144,19 @@ LOOP_TEST("multicast reaches the members of a group") {
   CHECK_THROWS_WITH(first.join_group(group, "nowhere0"), has("on nowhere0: No such device"));
 }
 
+TEST_CASE("an IPv6 socket joins and leaves a group, and sets hop limits for both families") {
+  if (!test::has_ipv6()) return;
+  udp_socket socket = udp_socket::bind("::1", 0);
+  socket.set_multicast_interface("lo");
+  socket.set_ttl(7);
+  CHECK(socket.get_option(IPPROTO_IPV6, IPV6_UNICAST_HOPS) == 7);
+  CHECK(socket.get_option(IPPROTO_IP, IP_TTL) == 7);
+  socket.join_group("ff01::77", "lo");
+  CHECK_THROWS_WITH(socket.join_group("ff01::77", "lo"), has("Address already in use"));
+  socket.leave_group("ff01::77", "lo");
+  CHECK_THROWS_WITH(socket.leave_group("ff01::77", "lo"), has("leave group ff01::77"));
+}
+
 LOOP_TEST("broadcast needs to be allowed") {
   udp_socket receiver = udp_socket::bind("127.255.255.255", 0);
   udp_socket sender = on_loopback();

@@ -24,7 +24,7 @@ LOOP_TEST("a watcher gets a signal that lands on a thread that was started befor
   std::latch watching(1);
   std::jthread earlier([&watching] {
     watching.wait();
-    ::pthread_kill(::pthread_self(), SIGTERM);
+    std::raise(SIGTERM);
   });
   const signal_watcher watcher(SIGTERM);
   auto waiting = rondo::spawn([&]() -> task<int> {
