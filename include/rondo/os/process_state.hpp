@@ -10,6 +10,7 @@
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/job.hpp>
+#include <rondo/core/owned_state.hpp>
 #include <rondo/io/io_state.hpp>
 #include <rondo/os/exit_status.hpp>
 #include <rondo/sync/shield.hpp>
