@@ -1,6 +1,7 @@
 examples = {}
 foreach name : [
   'chat_server',
+  'cluster_server',
   'copy_file',
   'echo_server',
   'http_server',

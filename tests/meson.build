@@ -24,6 +24,8 @@ python = find_program('python3')
 # Each folder adds to these: Catch2 programs, and scripts that drive the examples with real clients.
 programs = {}
 scripts = {}
+# Programs that the scripts start, besides the examples.
+helpers = []
 foreach area : [
   'base',
   'backend',
@@ -36,6 +38,8 @@ foreach area : [
   'net',
   'os',
   'http',
+  'diagnostics',
+  'cluster',
   'phases',
   'examples',
 ]
@@ -51,7 +55,7 @@ environment = {
   # Some tests fork a child that starts threads.
   'TSAN_OPTIONS': 'halt_on_error=1:die_after_fork=0',
 }
-example_programs = []
+example_programs = helpers
 foreach name, program : examples
   example_programs += program
 endforeach

@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <rondo/net/socket_address.hpp>
 #include <rondo/net/tcp_listener.hpp>
+#include <rondo/os/service.hpp>
 
 #include "command_line.hpp"
 
@@ -30,10 +31,17 @@ inline void announce(const rondo::socket_address& address) {
   std::fflush(stdout);
 }
 
-/// Binds, and says where.
-inline rondo::tcp_listener listen(const rondo::endpoint& address) {
+/// Takes the socket that systemd passed, if there is one, and otherwise binds.
+inline rondo::tcp_listener open_listener(const rondo::endpoint& address) {
   raise_descriptor_limit();
-  auto listener = rondo::tcp_listener::bind(address.host, address.port);
+  auto passed = rondo::take_activated_sockets();
+  if (passed.empty()) return rondo::tcp_listener::bind(address.host, address.port);
+  return rondo::tcp_listener::adopt(std::move(passed.front().descriptor));
+}
+
+/// The same, and says where.
+inline rondo::tcp_listener listen(const rondo::endpoint& address) {
+  auto listener = open_listener(address);
   announce(listener.local_address());
   return listener;
 }

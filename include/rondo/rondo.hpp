@@ -1,6 +1,7 @@
 #pragma once
 
 #include <rondo/core.hpp>
+#include <rondo/diagnostics.hpp>
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <rondo/net.hpp>

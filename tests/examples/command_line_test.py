@@ -8,6 +8,7 @@ EXAMPLES = [source.stem for source in (Path(__file__).parents[2] / "examples").g
 # The stream servers, each with the flags that it cannot do without.
 SERVERS = {
     "chat_server": [],
+    "cluster_server": ["--workers", "1"],
     "echo_server": [],
     "http_server": [],
     "kv_server": [],

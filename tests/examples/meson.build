@@ -1,5 +1,6 @@
 foreach name : [
   'chat_server',
+  'cluster_server',
   'command_line',
   'echo_server',
   'kv_server',

@@ -54,6 +54,8 @@ class epoll_driver final : public driver {
   }
 
   void forget(source& target) noexcept override {
+    // A connection that waits at a shared listener is left for a loop that stays.
+    if (target.shared && target.in != nullptr) give_up(*std::exchange(target.in, nullptr));
     if (target.in != nullptr) end(*target.in);
     if (target.out != nullptr) end(*target.out);
     // Closing is not enough: a duplicate or a forked child would keep the registration.

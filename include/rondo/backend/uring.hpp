@@ -55,6 +55,11 @@ class uring_driver final : public driver {
 
   void forget(source& target) noexcept override {
     if (target.in == nullptr && target.out == nullptr) return;
+    // A connection that waits at a shared listener is left for a loop that stays.
+    if (target.shared && target.in != nullptr && !target.in->notes.has_result) {
+      target.in->result = -ECANCELED;
+      target.in->notes.has_result = true;
+    }
     if (target.in != nullptr) cancel(*target.in);
     if (target.out != nullptr) cancel(*target.out);
     // A request holds its file open, so until it is back the peer would see no end of stream.

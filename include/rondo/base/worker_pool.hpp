@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <array>
 #include <charconv>
 #include <condition_variable>
 #include <cstdlib>
@@ -37,33 +38,51 @@ class work : public letter {
   bool queued_ = false;
 };
 
+class worker_pool;
+
 /// One lock serves all pools, so that `fork` can take it and leave each in a known state.
-struct pool_lock {
+struct pool_registry {
   std::mutex mutex;
   unsigned forks = 0;
+  intrusive_list<worker_pool> members;
 };
 
-[[gnu::visibility("default")]] inline pool_lock& all_pools() noexcept {
-  static constinit pool_lock lock;
-  [[maybe_unused]] static const int registered =
-      ::pthread_atfork([] { lock.mutex.lock(); }, [] { lock.mutex.unlock(); },
-                       [] {
-                         ++lock.forks;
-                         lock.mutex.unlock();
-                       });
-  return lock;
+// It is never destroyed, since workers may still be running when the process exits.
+[[gnu::visibility("default")]] inline pool_registry& all_pools() noexcept {
+  static pool_registry* const only = [] {
+    ::pthread_atfork([] { all_pools().mutex.lock(); }, [] { all_pools().mutex.unlock(); },
+                     [] {
+                       ++all_pools().forks;
+                       all_pools().mutex.unlock();
+                     });
+    alignas(pool_registry) static std::array<std::byte, sizeof(pool_registry)> storage;
+    return ::new (storage.data()) pool_registry;
+  }();
+  return *only;
 }
 
 /// Threads, started on demand, that take work first in, first out. They share the pool's
 /// ownership and are never joined: a job that is stuck must not hold up the process's exit.
-class worker_pool : public std::enable_shared_from_this<worker_pool> {
+class worker_pool : public std::enable_shared_from_this<worker_pool>,
+                    public list_hook<worker_pool> {
  public:
   static constexpr std::size_t max_threads = 1024;
 
-  worker_pool(std::string name, std::size_t threads) : name_(std::move(name)), limit_(threads) {}
+  worker_pool(std::string name, std::size_t threads) : name_(std::move(name)), limit_(threads) {
+    const std::lock_guard guard(all_pools().mutex);
+    all_pools().members.push_back(*this);
+  }
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] std::size_t size() const noexcept { return limit_; }
+
+  /// With the registry's lock held: the jobs that wait for a thread, and those that have one.
+  [[nodiscard]] std::pair<std::size_t, std::size_t> load() const noexcept {
+    if (!crew_ || crew_->forks != all_pools().forks) return {};
+    std::size_t queued = 0;
+    for ([[maybe_unused]] const work& each : crew_->queue) ++queued;
+    return {queued, crew_->threads - crew_->idle};
+  }
 
   void submit(work& job, std::shared_ptr<mailbox> reply_to) {
     std::unique_lock guard = lock();
@@ -92,7 +111,11 @@ class worker_pool : public std::enable_shared_from_this<worker_pool> {
     if (crew_ && crew_->forks == all_pools().forks) crew_->wanted.notify_all();
   }
 
-  ~worker_pool() { forget_parents_crew(); }
+  ~worker_pool() {
+    const std::lock_guard guard(all_pools().mutex);
+    unlink();
+    forget_parents_crew();
+  }
   worker_pool(worker_pool&&) = delete;
 
  private:

@@ -39,6 +39,10 @@ template <operation_type Inner>
 class wrapper : public operation, private waiter {
  public:
   [[nodiscard]] std::string describe() const override { return inner_.describe(); }
+  const char* list_inner(std::vector<const operation*>& listed) const final {
+    listed.push_back(&inner_);
+    return label();
+  }
   value_of<Inner> value() { return inner_.value(); }
 
  protected:
@@ -48,6 +52,8 @@ class wrapper : public operation, private waiter {
 
   bool start() override { return begin_inner(cancel_requested()); }
   void on_cancel() noexcept override { inner_.cancel(); }
+  /// Its line in a task dump; empty for none, and null to show `describe` and not the inner one.
+  [[nodiscard]] virtual const char* label() const noexcept { return ""; }
   virtual void on_inner_finished() noexcept { adopt_outcome(inner_); }
 
   bool begin_inner(bool already_cancelled) noexcept {

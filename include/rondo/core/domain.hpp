@@ -48,6 +48,8 @@ class [[nodiscard]] domain_operation final : public scope_operation<Inner> {
   }
 
  private:
+  [[nodiscard]] const char* label() const noexcept override { return "with_domain"; }
+
   void on_inner_finished() noexcept override {
     this->set_cancelled(this->inner().was_cancelled());
     if (this->inner().failed())

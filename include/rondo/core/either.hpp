@@ -24,6 +24,11 @@ class [[nodiscard]] either final : public operation, private waiter {
     return const_cast<either*>(this)->chosen().describe();
   }
 
+  const char* list_inner(std::vector<const operation*>& inner) const override {
+    inner.push_back(&const_cast<either*>(this)->chosen());
+    return "";
+  }
+
   value_of<First> value() {
     if (First* const first = std::get_if<0>(&chosen_)) return first->value();
     return std::get<1>(chosen_).value();

@@ -19,7 +19,7 @@ namespace detail {
 /// it. A failure that none of them took is reported when the last lets go.
 class job_state : public ref_counted, public loop_bound, private root_task, private waiter {
  public:
-  [[nodiscard]] virtual strand& body() noexcept = 0;
+  using root_task::body;
   [[nodiscard]] bool done() const noexcept { return done_; }
 
   void launch(scheduler& owner) {
@@ -30,10 +30,6 @@ class job_state : public ref_counted, public loop_bound, private root_task, priv
   }
 
   void cancel() noexcept final { body().cancel(); }
-
-  [[nodiscard]] std::string describe() const final {
-    return const_cast<job_state*>(this)->body().describe();
-  }
 
   /// True if the task has ended, and `joiner` has its outcome.
   bool join(operation& joiner) {

@@ -62,6 +62,7 @@ class loop : private detail::scheduler {
       detail::log_failure("a loop was destroyed with a failure", std::current_exception());
     }
     while (!handles.empty()) handles.front().unbind();
+    if (window_) window_->close();
     detail::thread_scheduler = nullptr;
     detail::thread_blocks.close();
   }
@@ -143,18 +144,20 @@ class loop : private detail::scheduler {
   // What joins the queue during the phase waits for the next iteration.
   void run_phase(phase which, detail::intrusive_list<detail::runnable>& queue) {
     if (queue.empty()) return;
-    current_phase = which;
+    enter(which);
     detail::intrusive_list<detail::runnable> batch = std::move(queue);
     while (detail::runnable* const next = batch.pop_front()) dispatch([next] { next->run(); });
   }
 
   void run_poll(bool may_wait) {
-    current_phase = phase::poll;
     const bool at_rest = holds > 0 && !has_ready_work() && !stopping_;
-    auto finished = io->wait(at_rest && may_wait ? time_to_wait() : duration::zero());
+    const duration limit = at_rest && may_wait ? time_to_wait() : duration::zero();
+    set_waiting(phase::poll, true);
+    auto finished = io->wait(limit);
     auto letters = inbox->collect();
     if (at_rest && finished.empty() && letters.empty() && can_skip_time())
       virtual_now = std::max(virtual_now, timers.next_due());
+    set_waiting(phase::poll, false);
     while (detail::request* const next = finished.pop_front())
       dispatch([next] { next->complete(); });
     while (detail::letter* const next = letters.pop_front()) dispatch([next] { next->deliver(); });
@@ -162,9 +165,20 @@ class loop : private detail::scheduler {
 
   void run_timers() {
     if (timers.next_due() == time_point::max()) return;
-    current_phase = phase::timers;
+    enter(phase::timers);
     timers.begin_pass(now());
     while (detail::timer_entry* const next = timers.pop_due()) dispatch([next] { next->on_due(); });
+  }
+
+  void enter(phase which, bool waiting = false) noexcept {
+    doing.current_phase = which;
+    for (detail::observer& each : observers) each.on_turn(which, waiting);
+  }
+
+  void set_waiting(phase which, bool waiting) noexcept {
+    const std::uint64_t pulse = doing.pulse;
+    if ((pulse % 2 == 1) != waiting) doing.pulse = pulse + 1;
+    enter(which, waiting);
   }
 
   void dispatch(std::invocable auto resume) {
@@ -200,13 +214,14 @@ class loop : private detail::scheduler {
     return alive();
   }
 
-  void drive(std::invocable auto iterations) {
+  void drive(std::invocable auto steps) {
     require_own_thread();
     if (running_ || nesting > 0) throw usage_error("rondo: a task tried to run its own loop");
     running_ = true;
+    set_waiting(phase::main, false);
     try {
       drain_ticks();
-      iterations();
+      steps();
       if (failure) end_all_tasks();
     } catch (...) {
       leave();
@@ -218,7 +233,7 @@ class loop : private detail::scheduler {
 
   void leave() noexcept {
     running_ = stopping_ = false;
-    current_phase = phase::main;
+    set_waiting(phase::main, true);
     budget = full_budget;
   }
 
@@ -233,7 +248,7 @@ class loop : private detail::scheduler {
   }
 
   void run_clean_up() {
-    current_phase = phase::main;
+    enter(phase::main);
     dispatch([] {});
     while (alive()) {
       stopping_ = false;
@@ -249,7 +264,7 @@ class loop : private detail::scheduler {
     cancel_all();
   }
 
-  [[nodiscard]] std::string stuck_task() const { return roots.front().describe(); }
+  [[nodiscard]] std::string stuck_task() const { return roots.front().body().describe(); }
 
   void require_own_thread() const {
     if (detail::thread_scheduler == this) return;

@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 namespace rondo::detail {
 
@@ -63,6 +64,10 @@ class operation : public runnable {
 
   /// The operation and its subject, such as `connect 127.0.0.1:9`.
   [[nodiscard]] virtual std::string describe() const = 0;
+
+  /// For task dumps. One that contains others adds them to `inner`, and says what it is.
+  virtual const char* list_inner(std::vector<const operation*>& /*inner*/) const { return nullptr; }
+  [[nodiscard]] virtual bool keeps_alive() const noexcept { return holding_; }
 
   void require_unused() const {
     if (stage_ != stage::unused) throw usage_error("rondo: an operation was awaited twice");

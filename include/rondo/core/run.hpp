@@ -29,13 +29,13 @@ class main_task final : private root_task, private waiter {
     owner_.fail(std::make_exception_ptr(
         error(host.alive() ? std::make_error_code(std::errc::operation_canceled)
                            : make_error_code(errc::never_finishes),
-              "the loop ended before the main task could finish " + describe())));
+              "the loop ended before the main task could finish " + body_.describe())));
     host.finish();
   }
 
  private:
   void cancel() noexcept override { body_.cancel(); }
-  [[nodiscard]] std::string describe() const override { return body_.describe(); }
+  [[nodiscard]] strand& body() noexcept override { return body_; }
 
   void on_finished(operation& /*finished*/) noexcept override {
     unlink();

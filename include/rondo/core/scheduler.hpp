@@ -9,6 +9,7 @@
 #include <rondo/base/intrusive_list.hpp>
 #include <rondo/base/log.hpp>
 #include <rondo/base/mailbox.hpp>
+#include <rondo/core/activity.hpp>
 #include <rondo/core/context.hpp>
 #include <rondo/core/phase.hpp>
 #include <rondo/core/timer_queue.hpp>
@@ -34,11 +35,13 @@ struct phase_queue {
   std::size_t refs = 0;
 };
 
+class strand;
+
 /// A task that no other task contains.
 class root_task : public list_hook<root_task> {
  public:
+  [[nodiscard]] virtual strand& body() noexcept = 0;
   virtual void cancel() noexcept = 0;
-  [[nodiscard]] virtual std::string describe() const = 0;
 
  protected:
   ~root_task() = default;
@@ -118,7 +121,15 @@ class scheduler {
     cancel_all();
   }
 
-  phase current_phase = phase::main;
+  /// For diagnostics that run on other threads.
+  [[nodiscard]] std::shared_ptr<activity_window> window() {
+    if (!window_) window_ = std::make_shared<activity_window>(doing);
+    return window_;
+  }
+
+  activity doing;
+  intrusive_list<observer> observers;
+
   int budget = full_budget;
   /// How many tasks are running inside one another on the stack.
   int nesting = 0;
@@ -154,6 +165,9 @@ class scheduler {
   std::shared_ptr<mailbox> inbox = std::make_shared<mailbox>();
   std::unique_ptr<driver> io;
   timer_queue timers;
+
+ protected:
+  std::shared_ptr<activity_window> window_;
 
  private:
   [[noreturn]] static void throw_no_loop() {

@@ -9,6 +9,8 @@
 #include <rondo/core/scheduler.hpp>
 #include <source_location>
 #include <string>
+#include <string_view>
+#include <vector>
 
 namespace rondo::detail {
 
@@ -32,11 +34,14 @@ struct frame : pooled {
 /// from frame to frame, but returns to `drive` every so many hops.
 class strand : public operation, private waiter {
  public:
+  static constexpr std::string_view dump_label = "task";
+
   /// Where an `await_suspend` should go to run `next`; null ends the strand.
   [[nodiscard]] std::coroutine_handle<> transfer_to(frame* next) noexcept {
     innermost_ = next;
-    if (next != nullptr && --hops_left_ > 0) return next->handle;
-    return std::noop_coroutine();
+    if (next == nullptr || --hops_left_ == 0) return std::noop_coroutine();
+    loop().doing.function = next->function;
+    return next->handle;
   }
 
   /// Begins `awaited` for the innermost coroutine. True if that must suspend.
@@ -53,11 +58,21 @@ class strand : public operation, private waiter {
   }
 
   [[nodiscard]] std::string describe() const override {
-    if (awaited_ == nullptr) return std::string("task ") + function_.function_name();
+    if (awaited_ == nullptr) return std::string("task ").append(short_name(function_));
     const std::source_location& at = innermost_->awaiting_at;
     return awaited_->describe() + " at " + at.file_name() + ':' + std::to_string(at.line());
   }
 
+  const char* list_inner(std::vector<const operation*>& inner) const final {
+    if (awaited_ != nullptr) inner.push_back(awaited_);
+    return dump_label.data();
+  }
+
+  /// False if it is running, or about to.
+  [[nodiscard]] bool suspended() const noexcept {
+    return awaited_ != nullptr && awaited_->waiting();
+  }
+  [[nodiscard]] const frame* innermost() const noexcept { return innermost_; }
   [[nodiscard]] context* inherited_context() const noexcept { return context_.get(); }
 
   // The strand queues itself when it has to put off running, or handing on a cancellation.
@@ -120,6 +135,26 @@ class strand : public operation, private waiter {
     int& depth_;
   };
 
+  class on_stage {
+   public:
+    explicit on_stage(strand& running) noexcept
+        : owner_(running.loop()), task_(owner_.doing.task), function_(owner_.doing.function) {
+      owner_.doing.task = running.function_;
+      for (observer& each : owner_.observers) each.on_resume(running.innermost_->function);
+    }
+    on_stage(on_stage&&) = delete;
+    ~on_stage() {
+      for (observer& each : owner_.observers) each.on_suspend();
+      owner_.doing.task = task_;
+      owner_.doing.function = function_;
+    }
+
+   private:
+    scheduler& owner_;
+    std::source_location task_;
+    std::source_location function_;
+  };
+
   // Strands start, finish and cancel one another by plain calls. Past a depth that takes the
   // tick queue.
   bool put_off() noexcept {
@@ -142,8 +177,10 @@ class strand : public operation, private waiter {
   bool drive() noexcept {
     if (put_off()) return false;
     const context_scope inherited(loop(), context_.get());
+    const on_stage seen(*this);
     while (true) {
       hops_left_ = max_hops;
+      loop().doing.function = innermost_->function;
       innermost_->handle.resume();
       if (innermost_ == nullptr) break;
       if (hops_left_ > 0) return false;

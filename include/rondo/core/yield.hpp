@@ -26,6 +26,8 @@ class phase_wait : public operation {
     return std::string(ref_ ? "" : "an unref'd ") + "wait for the " + to_string(phase_) + " phase";
   }
 
+  [[nodiscard]] bool keeps_alive() const noexcept override { return ref_ && queue_ != nullptr; }
+
   void enqueue() noexcept {
     queue_ = &queue_for(loop());
     queue_->waiting.push_back(*this);
@@ -95,6 +97,8 @@ class tick_wait final : public operation {
   return detail::phase_wait(phase::prepare);
 }
 
-[[nodiscard]] inline phase current_phase() { return detail::scheduler::current().current_phase; }
+[[nodiscard]] inline phase current_phase() {
+  return detail::scheduler::current().doing.current_phase;
+}
 
 }  // namespace rondo

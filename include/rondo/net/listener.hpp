@@ -56,6 +56,7 @@ class listener_handle : public io_handle<Self, State> {
 
   /// Another listener on the same socket, for another loop. Each is closed on its own.
   [[nodiscard]] Self duplicate() const {
+    this->unclaimed_state().shared = true;
     return Self::adopt(unique_fd::duplicate(this->native_handle()));
   }
 

@@ -60,7 +60,9 @@ class tcp_listener
   /// Takes over a listening TCP socket, and makes it non-blocking.
   [[nodiscard]] static tcp_listener adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), false, SOCK_STREAM, true, "a TCP listener");
-    return tcp_listener(std::move(socket));
+    tcp_listener adopted(std::move(socket));
+    adopted.unclaimed_state().shared = true;
+    return adopted;
   }
 
   [[nodiscard]] socket_address local_address() const { return unclaimed_state().address; }

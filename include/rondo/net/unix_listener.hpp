@@ -36,14 +36,18 @@ class unix_listener : public detail::with_socket_options<
     unique_fd socket = detail::bind_unix_socket(address, SOCK_STREAM);
     if (options.mode) detail::check(::chmod(address.name().c_str(), *options.mode), what);
     detail::check(::listen(socket.get(), options.backlog), what);
-    return adopt(std::move(socket));
+    unix_listener bound = adopt(std::move(socket));
+    bound.unclaimed_state().shared = false;
+    return bound;
   }
 
   /// Takes over a listening Unix socket, and makes it non-blocking.
   [[nodiscard]] static unix_listener adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), true, SOCK_STREAM, true, "a Unix listener");
     const unix_address bound = detail::query_unix_address(socket.get(), &::getsockname);
-    return unix_listener(detail::make_unix_state(std::move(socket), bound.to_string()));
+    unix_listener adopted(detail::make_unix_state(std::move(socket), bound.to_string()));
+    adopted.unclaimed_state().shared = true;
+    return adopted;
   }
 
   [[nodiscard]] unix_address local_address() const {

@@ -50,6 +50,11 @@ class completion {
     }
 
    private:
+    [[nodiscard]] const char* label() const noexcept override { return nullptr; }
+    [[nodiscard]] bool keeps_alive() const noexcept override {
+      return const_cast<wait*>(this)->inner().keeps_alive();
+    }
+
     void on_inner_finished() noexcept override {
       this->adopt_outcome(this->inner());
       if (!this->succeeded()) return;

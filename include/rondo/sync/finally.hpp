@@ -25,6 +25,11 @@ class [[nodiscard]] finally_operation final : public operation, private waiter {
   }
   value_of<Body> value() { return body_.value(); }
 
+  const char* list_inner(std::vector<const operation*>& inner) const override {
+    inner.insert(inner.end(), {&body_, &cleanup_});
+    return "finally";
+  }
+
  private:
   bool start() override {
     context_ = loop().current_context;

@@ -46,6 +46,12 @@ class gathering : public operation, private waiter {
     return text;
   }
 
+  const char* list_inner(std::vector<const operation*>& inner) const override {
+    for (std::size_t index = 0; index < size(); ++index)
+      inner.push_back(&const_cast<gathering*>(this)->child(index));
+    return goal_ == goal::all ? "when_all" : "when_any";
+  }
+
  protected:
   explicit gathering(goal wanted) noexcept : goal_(wanted) { start_even_if_cancelled(); }
   gathering(gathering&&) noexcept = default;

@@ -74,6 +74,12 @@ class nursery : public operation, private waiter {
     return "a group with " + running_.front().body().describe();
   }
 
+  const char* list_inner(std::vector<const operation*>& inner) const override {
+    inner.push_back(body_);
+    for (child& each : running_) inner.push_back(&each.body());
+    return "with_group";
+  }
+
  protected:
   explicit nursery(group_options options) : limit_(options.limit) {
     if (limit_ == 0) throw usage_error("rondo: a group's limit must be at least 1");

@@ -12,6 +12,8 @@ class [[nodiscard]] shield_operation final : public wrapper<Inner> {
   shield_operation(std::in_place_t /*tag*/, Inner&& inner) : wrapper<Inner>(std::move(inner)) {}
 
  private:
+  [[nodiscard]] const char* label() const noexcept override { return "shield"; }
+
   bool start() override {
     return this->begin_inner(this->cancel_requested() && this->loop().shields_broken);
   }

@@ -22,6 +22,8 @@ class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private tim
   }
 
  private:
+  [[nodiscard]] const char* label() const noexcept override { return "with_timeout"; }
+
   bool start() override {
     this->loop().timers.arm(*this, end_.resolve(this->loop()));
     this->keep_alive(ref_);

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <memory>
+#include <rondo/cluster/member.hpp>
+#include <rondo/cluster/program.hpp>
+#include <rondo/os/command.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace rondo::cluster::internal {
+
+/// Starts worker processes, and knows those that have not ended.
+class roster {
+ public:
+  explicit roster(const options& given) : limits(given) {}
+
+  /// Gives the new worker, which `tasks` looks after from then on.
+  task<std::shared_ptr<member>> hire(const build& program, group& tasks) {
+    const unsigned id = ++last_id_;
+    auto [status, workers_status] = unix_stream::pair();
+    auto [link, workers_link] = unix_stream::pair();
+    command launch = command_for(program, id);
+    launch.pass(status_descriptor, workers_status.native_handle())
+        .pass(message_descriptor, workers_link.native_handle());
+    child_process process = co_await launch.spawn();
+    auto hired =
+        std::make_shared<member>(id, std::move(process), std::move(status), std::move(link));
+    members[id] = hired;
+    tasks.spawn(&roster::look_after, this, hired);
+    spawn([hired, to = inbox] { return hired->forward_messages(to); });
+    co_return hired;
+  }
+
+  const options limits;
+  std::vector<unique_fd> listeners;
+  std::map<unsigned, std::shared_ptr<member>> members;
+  channel<message> inbox{64};
+  const invocation started_as;
+
+ private:
+  [[nodiscard]] command command_for(const build& program, unsigned id) const {
+    const auto milliseconds = [](duration length) {
+      return std::to_string(std::max<long>(length / std::chrono::milliseconds(1), 1)) + ' ';
+    };
+    const std::string assigned = std::to_string(id) + ' ' + std::to_string(listeners.size()) + ' ' +
+                                 milliseconds(limits.stuck_timeout.length() / 8) +
+                                 milliseconds(limits.grace.length()) + std::to_string(::getpid());
+    command launch(program.path());
+    // In a group of its own, a terminal's signals reach it only through the primary.
+    launch.args(started_as.arguments)
+        .directory(started_as.directory)
+        .env(worker_variable, assigned)
+        .unset_env("NOTIFY_SOCKET")
+        .input(redirect::null())
+        .process_group();
+    int number = first_listener_descriptor;
+    for (const unique_fd& each : listeners) launch.pass(number++, each.get());
+    return launch;
+  }
+
+  task<> look_after(std::shared_ptr<member> hired) {
+    co_await hired->supervise(limits);
+    members.erase(hired->id);
+  }
+
+  unsigned last_id_ = 0;
+};
+
+}  // namespace rondo::cluster::internal

@@ -1,0 +1,3 @@
+talker = executable('talker', 'talker.cpp', dependencies: rondo_dep)
+helpers += talker
+scripts += {'cluster': files('cluster_test.py')}

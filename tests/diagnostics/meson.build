@@ -1,0 +1,5 @@
+programs += {'diagnostics': executable(
+  'diagnostics_test',
+  'diagnostics_test.cpp',
+  dependencies: test_dep,
+)}
