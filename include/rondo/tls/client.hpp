@@ -1,0 +1,103 @@
+#pragma once
+
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <rondo/core/task.hpp>
+#include <rondo/net/tcp_stream.hpp>
+#include <rondo/tls/identity.hpp>
+#include <rondo/tls/settings.hpp>
+#include <rondo/tls/stream.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace rondo::tls {
+
+struct client_options {
+  /// The authorities to trust in place of the system's: a PEM file, PEM text, or both.
+  std::string_view ca_file{};
+  std::string_view ca_pem{};
+  /// Protocols to offer, with commas between, such as `http/1.1`.
+  std::string_view alpn{};
+  version min_version = version::tls_1_2;
+  delay handshake_timeout = std::chrono::seconds(10);
+  /// Lets anyone on the path pose as the server.
+  bool insecure_skip_verification = false;
+};
+static_assert(std::is_trivially_copyable_v<client_options>);
+
+/// What a client's connections share. Making one blocks while it reads the trusted certificates,
+/// so make it once; copies are cheap, and any thread may use them.
+class client_context {
+ public:
+  explicit client_context(client_options options = {})
+      : settings_(std::make_shared<internal::settings>(::TLS_client_method(), options.min_version,
+                                                       options.alpn, options.handshake_timeout)) {
+    SSL_CTX* const native = native_handle();
+    if (!settings_->trust(options.ca_file, options.ca_pem))
+      internal::require(::SSL_CTX_set_default_verify_paths(native) == 1, "find the system's roots");
+    // A client has no need to tell servers whom it trusts.
+    ::SSL_CTX_set_client_CA_list(native, nullptr);
+    if (!options.insecure_skip_verification) ::SSL_CTX_set_verify(native, SSL_VERIFY_PEER, nullptr);
+    internal::require(
+        ::SSL_CTX_set_alpn_protos(native, settings_->alpn(), settings_->alpn_size()) == 0,
+        "offer protocols");
+  }
+
+  /// With a certificate for servers that ask for one.
+  explicit client_context(identity own, client_options options = {}) : client_context(options) {
+    identity_ = std::move(own);
+  }
+
+  /// For what the options do not cover. Change it only before it is first used.
+  [[nodiscard]] SSL_CTX* native_handle() const noexcept { return settings_->native(); }
+
+ private:
+  template <rondo::stream Next>
+  friend task<stream<Next>> connect(Next lower, std::string_view host,
+                                    const client_context& context);
+
+  [[nodiscard]] internal::ssl_ptr make_connection(std::string host) const {
+    if (host.ends_with('.')) host.pop_back();
+    // OpenSSL takes no name to mean no check, and a leading dot to mean any subdomain.
+    if (host.empty() || host.front() == '.' || host.find('\0') != std::string::npos)
+      throw error(make_error_code(std::errc::invalid_argument), "TLS needs the server's host name");
+    internal::ssl_ptr ssl = settings_->make_connection();
+    ::SSL_set_connect_state(ssl.get());
+    ::SSL_set_hostflags(ssl.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    X509_VERIFY_PARAM* const checks = ::SSL_get0_param(ssl.get());
+    // An address is never sent as the server's name (RFC 6066 3).
+    const bool named = ::X509_VERIFY_PARAM_set1_ip_asc(checks, host.c_str()) == 1 ||
+                       (::X509_VERIFY_PARAM_set1_host(checks, host.data(), host.size()) == 1 &&
+                        ::SSL_ctrl(ssl.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME,
+                                   TLSEXT_NAMETYPE_host_name, host.data()) == 1);
+    internal::require(named && (!identity_ || identity_->install(ssl.get())),
+                      "begin a TLS connection to " + host);
+    return ssl;
+  }
+
+  std::shared_ptr<const internal::settings> settings_;
+  std::optional<identity> identity_;
+};
+
+/// Gives a `tls::stream` over `lower`, once the server has shown a trusted certificate for `host`,
+/// which is a name or an address. A failure or a cancellation closes `lower`.
+template <rondo::stream Next>
+task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context) {
+  return internal::establish(std::move(lower), context.settings_,
+                             context.make_connection(std::string(host)), std::string(host));
+}
+
+/// The same over a new TCP connection.
+inline task<stream<>> connect(std::string host, std::uint16_t port, client_context context) {
+  tcp_stream socket = co_await tcp_stream::connect(host, port);
+  co_return co_await tls::connect(std::move(socket), host, context);
+}
+
+}  // namespace rondo::tls

@@ -1,0 +1,185 @@
+#pragma once
+
+#include <openssl/ssl.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <memory>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/sync/mutex.hpp>
+#include <rondo/time/timeout.hpp>
+#include <rondo/tls/engine.hpp>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace rondo::tls::internal {
+
+/// Moves bytes between an engine and a stream. The handle and its operations share it, so that
+/// destroying the handle is safe while they wait. After the handshake only writes touch the
+/// stream's sending side, so that a cancelled read can never tear a record.
+template <rondo::stream Next>
+class connection {
+ public:
+  using pointer = std::shared_ptr<connection>;
+
+  connection(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl, std::string peer)
+      : next(std::move(lower)), tls(std::move(context), std::move(ssl)), peer_(std::move(peer)) {}
+
+  static task<> handshake(pointer self) {
+    const result<> done =
+        co_await as_result(with_timeout(self->tls.context().handshake_timeout, self->negotiate()));
+    self->require(done.error(), "handshake with");
+  }
+
+  static task<std::size_t> read(pointer self, mutable_bytes into) {
+    permit turn = self->reading_.try_lock();
+    if (!turn) turn = co_await self->reading_.lock();
+    std::size_t count = 0;
+    while (count == 0 && !into.empty() && self->may_read()) {
+      if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
+      count = self->tls.decrypt(into);
+    }
+    co_return count;
+  }
+
+  static task<buffer> receive(pointer self) {
+    permit turn = self->reading_.try_lock();
+    if (!turn) turn = co_await self->reading_.lock();
+    buffer plain;
+    while (plain.empty() && self->may_read()) {
+      if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
+      plain.commit(self->tls.decrypt(plain.prepare(buffer::receive_size)));
+      plain.shrink();
+    }
+    co_return plain;
+  }
+
+  static task<> write(pointer self, const_bytes bytes) {
+    permit turn = self->writing_.try_lock();
+    if (!turn) turn = co_await self->writing_.lock();
+    self->require_writable("write to");
+    if (self->finished_) self->require(make_error_code(std::errc::broken_pipe), "write to");
+    while (!bytes.empty()) {
+      const std::string_view slice = bytes.view().substr(0, slice_size);
+      self->tls.encrypt(slice);
+      self->require(self->tls.failure(), "write to");
+      bytes.remove_prefix(slice.size());
+      const buffer records = self->tls.take_output();
+      // Records are numbered, so none can follow one that did not go out.
+      self->torn_ = true;
+      const result<> sent = co_await as_result(self->next.write(records));
+      self->require(sent.error(), "write to");
+    }
+    self->torn_ = false;
+  }
+
+  static task<> shutdown(pointer self) {
+    const permit turn = co_await self->writing_.lock();
+    self->require_writable("shutdown to");
+    if (!std::exchange(self->finished_, true)) {
+      self->tls.finish();
+      self->require(self->tls.failure(), "shutdown to");
+      const buffer records = self->tls.take_output();
+      self->torn_ = true;
+      const result<> sent = co_await as_result(self->next.write(records));
+      self->require(sent.error(), "shutdown to");
+      self->torn_ = false;
+    }
+    // A peer that has closed on seeing close_notify makes this fail, to no harm.
+    static_cast<void>(co_await as_result(self->next.shutdown()));
+  }
+
+  static task<bool> close_gracefully(pointer self, delay limit) {
+    const closer at_the_end(*self);
+    const result<> done = co_await as_result(with_timeout(limit, say_goodbye(self)));
+    co_return done.has_value();
+  }
+
+  auto close() {
+    open = false;
+    if constexpr (requires { next.close(); }) return next.close();
+  }
+
+  Next next;
+  engine tls;
+  bool open = true;
+
+ private:
+  // Three whole records, which with their overhead fit a pooled block.
+  static constexpr std::size_t slice_size = std::size_t{3} * SSL3_RT_MAX_PLAIN_LENGTH;
+
+  class closer {
+   public:
+    explicit closer(connection& closed) noexcept : closed_(closed) {}
+    closer(closer&&) = delete;
+    ~closer() { static_cast<void>(closed_.close()); }
+
+   private:
+    connection& closed_;
+  };
+
+  static task<> say_goodbye(pointer self) {
+    co_await shutdown(self);
+    buffer dropped = co_await receive(self);
+    while (dropped) dropped = co_await receive(self);
+  }
+
+  task<> negotiate() {
+    while (true) {
+      const bool done = tls.handshake();
+      // All that is left then is session tickets. A client that writes and closes without reading
+      // them would send a reset, and lose its own bytes, so they wait for the first write.
+      if (done && ::SSL_is_server(tls.native()) == 1 &&
+          ::SSL_version(tls.native()) == TLS1_3_VERSION)
+        break;
+      // After a failure this is the alert that tells the peer why.
+      const buffer records = tls.take_output();
+      result<> sent;
+      if (records) sent = co_await as_result(next.write(records));
+      if (tls.failure() || !sent) throw error(tls.failure() ? tls.failure() : sent.error());
+      if (done) break;
+      buffer received;
+      if (!tls.peer_finished()) received = co_await rondo::receive(next);
+      if (!received) throw error(make_error_code(errc::unexpected_end));
+      tls.add_input(std::move(received));
+    }
+  }
+
+  // False at the end.
+  [[nodiscard]] bool may_read() const {
+    require(open ? tls.failure() : errc::closed, "read from");
+    return !tls.peer_finished();
+  }
+
+  void absorb(result<buffer> received) {
+    require(received.error(), "read from");
+    // Anyone on the path can end a TCP stream, so only close_notify counts as the end.
+    if (received->empty())
+      throw error(errc::unexpected_end,
+                  "TLS read from " + peer_ + ", truncated before close_notify");
+    tls.add_input(std::move(*received));
+  }
+
+  void require_writable(const char* verb) const {
+    require(open ? tls.failure() : errc::closed, verb);
+    if (torn_) require(errc::torn_write, verb);
+  }
+
+  void require(std::error_code code, const char* verb) const {
+    if (code) throw error(code, std::string("TLS ") + verb + ' ' + peer_);
+  }
+
+  std::string peer_;
+  mutex reading_;
+  mutex writing_;
+  bool torn_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace rondo::tls::internal

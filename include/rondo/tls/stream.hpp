@@ -1,0 +1,131 @@
+#pragma once
+
+#include <openssl/ssl.h>
+#include <openssl/x509.h>
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/bytes.hpp>
+#include <rondo/base/clock.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/net/tcp_stream.hpp>
+#include <rondo/tls/connection.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rondo::tls {
+
+/// TLS over another stream, which it owns; `tls::connect` and `tls::accept` make one. One task may
+/// read while another writes. Buffers must outlive the await. Closing or destroying it ends its
+/// waiters with `errc::closed`, if the stream below has a `close` that does.
+template <rondo::stream Next = tcp_stream>
+class stream {
+  using connection = internal::connection<Next>;
+
+ public:
+  stream() noexcept = default;
+  explicit stream(std::shared_ptr<connection> established) noexcept
+      : state_(std::move(established)) {}
+  stream(stream&&) noexcept = default;
+  stream& operator=(stream other) noexcept {
+    std::swap(state_, other.state_);
+    return *this;
+  }
+  ~stream() {
+    if (is_open()) static_cast<void>(close());
+  }
+
+  /// Reads up to `into.size()` bytes; 0 means that the peer has sent close_notify. An end without
+  /// that fails with `errc::unexpected_end`. Cancelling loses no bytes.
+  task<std::size_t> read(mutable_bytes into) { return connection::read(state(), into); }
+
+  /// The same in a pooled `buffer`, of which it holds none while it waits.
+  task<buffer> receive() { return connection::receive(state()); }
+
+  /// Writes all of `bytes`. Concurrent writes go out whole, in await order. One that is cancelled
+  /// after its turn has come fails all later writes with `errc::torn_write`.
+  task<> write(const_bytes bytes) { return connection::write(state(), bytes); }
+
+  /// Sends close_notify, after the earlier writes. It can still read.
+  task<> shutdown() { return connection::shutdown(state()); }
+
+  /// Closes at once, as the stream below does. Unless `shutdown` came first, the peer sees a
+  /// truncated stream.
+  auto close() { return state()->close(); }
+
+  /// Shuts down, discards input until the peer's close_notify or for `limit`, and closes, however
+  /// that went. True if the peer answered.
+  task<bool> close_gracefully(delay limit = std::chrono::seconds(2)) {
+    return connection::close_gracefully(state(), limit);
+  }
+
+  [[nodiscard]] bool is_open() const noexcept { return state_ && state_->open; }
+
+  /// Whether waiting on it keeps the loop alive.
+  [[nodiscard]] bool has_ref() const { return next_layer().has_ref(); }
+  void ref() { next_layer().ref(); }
+  void unref() { next_layer().unref(); }
+
+  /// For its addresses and options, and not to read or write.
+  [[nodiscard]] Next& next_layer() const { return state()->next; }
+  [[nodiscard]] SSL* native_handle() const { return state()->tls.native(); }
+
+  [[nodiscard]] tls::version version() const {
+    return static_cast<tls::version>(::SSL_version(native_handle()));
+  }
+
+  /// The protocol that was agreed; empty for none.
+  [[nodiscard]] std::string_view alpn() const {
+    const unsigned char* name = nullptr;
+    unsigned size = 0;
+    ::SSL_get0_alpn_selected(native_handle(), &name, &size);
+    return {reinterpret_cast<const char*>(name), size};
+  }
+
+  /// The host that the client asked for; empty for none.
+  [[nodiscard]] std::string_view server_name() const {
+    const char* const name = ::SSL_get_servername(native_handle(), TLSEXT_NAMETYPE_host_name);
+    return name != nullptr ? name : "";
+  }
+
+  /// The subject of the peer's certificate, such as `CN=alice`, if it sent one that was verified.
+  [[nodiscard]] std::optional<std::string> peer_subject() const {
+    const X509* const peer = ::SSL_get0_peer_certificate(native_handle());
+    if (peer == nullptr || ::SSL_get_verify_result(native_handle()) != X509_V_OK)
+      return std::nullopt;
+    const internal::bio_ptr text(::BIO_new(::BIO_s_mem()));
+    internal::require(text && ::X509_NAME_print_ex(text.get(), ::X509_get_subject_name(peer), 0,
+                                                   XN_FLAG_RFC2253) >= 0,
+                      "read a certificate's subject");
+    char* data = nullptr;
+    const auto size = static_cast<std::size_t>(BIO_get_mem_data(text.get(), &data));
+    return std::string(std::string_view(data, size));
+  }
+
+ private:
+  [[nodiscard]] const std::shared_ptr<connection>& state() const {
+    if (!state_) throw usage_error("rondo: a TLS stream was used while empty, or after a move");
+    return state_;
+  }
+
+  std::shared_ptr<connection> state_;
+};
+
+namespace internal {
+
+template <rondo::stream Next>
+task<stream<Next>> establish(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl,
+                             std::string peer) {
+  auto state = std::make_shared<connection<Next>>(std::move(lower), std::move(context),
+                                                  std::move(ssl), std::move(peer));
+  co_await connection<Next>::handshake(state);
+  co_return stream<Next>(std::move(state));
+}
+
+}  // namespace internal
+}  // namespace rondo::tls
