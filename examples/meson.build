@@ -4,7 +4,6 @@ foreach name : [
   'cluster_server',
   'copy_file',
   'echo_server',
-  'http_server',
   'kv_server',
   'phase_trace',
   'resolve',
@@ -15,4 +14,10 @@ foreach name : [
   'unref_timer',
 ]
   examples += {name: executable(name, name + '.cpp', dependencies: rondo_dep)}
+endforeach
+
+# Only programs that include <rondo/tls.hpp> or <rondo/https.hpp> need this.
+openssl = dependency('openssl', version: '>=3.0', required: get_option('tests'))
+foreach name : openssl.found() ? ['http_get', 'http_server', 'reverse_proxy'] : []
+  examples += {name: executable(name, name + '.cpp', dependencies: [rondo_dep, openssl])}
 endforeach

@@ -37,6 +37,7 @@ foreach area : [
   'fs',
   'net',
   'os',
+  'tls',
   'http',
   'diagnostics',
   'cluster',

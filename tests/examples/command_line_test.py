@@ -12,6 +12,7 @@ SERVERS = {
     "echo_server": [],
     "http_server": [],
     "kv_server": [],
+    "reverse_proxy": ["--upstream", "http://127.0.0.1:9"],
     "tcp_proxy": ["--upstream", "127.0.0.1:9"],
 }
 

@@ -3,6 +3,8 @@ foreach name : [
   'cluster_server',
   'command_line',
   'echo_server',
+  'http_client',
+  'http_server',
   'kv_server',
   'tcp_proxy',
   'tools',

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/fs/file.hpp>
 #include <rondo/http/framing.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/outbox.hpp>
 #include <rondo/sync/mutex.hpp>
-#include <string>
 #include <string_view>
 #include <utility>
 
@@ -39,13 +40,34 @@ class body_writer {
     }
   }
 
+  /// Writes `count` bytes of a file from `offset`, without a copy where the stream allows. A file
+  /// that ends first fails the connection.
+  task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
+    // Each slice has the whole write timeout.
+    constexpr std::uint64_t slice_size = std::uint64_t{256} * 1024;
+    permit turn = turn_.try_lock();
+    if (!turn) turn = co_await turn_.lock();
+    admit(count);
+    if (count == 0) co_return;
+    torn_ = true;
+    if (chunked()) output_.append(internal::numeral(count, 16), internal::crlf);
+    for (std::uint64_t sent = 0; sent < count; sent += slice_size) {
+      co_await output_.send_file(from, offset + sent, std::min(count - sent, slice_size));
+      require_client();
+    }
+    if (chunked()) output_.append(internal::crlf);
+    written_ += count;
+    torn_ = false;
+  }
+
   /// Ends the body, after earlier writes. Returning from the producer does so too.
   task<> shutdown() {
     permit turn = turn_.try_lock();
     if (!turn) turn = co_await turn_.lock();
     if (ended_) co_return;
     admit(0);
-    if (sized() && written_ < framing_.length) throw mismatch("less");
+    if (sized() && written_ < framing_.length)
+      throw internal::length_mismatch("response", "less", framing_.length);
     if (chunked()) output_.append_last_chunk(trailers_);
     ended_ = true;
   }
@@ -57,11 +79,6 @@ class body_writer {
   [[nodiscard]] bool chunked() const noexcept { return framing_.by == framing::kind::chunked; }
   [[nodiscard]] bool sized() const noexcept { return framing_.by == framing::kind::sized; }
 
-  [[nodiscard]] usage_error mismatch(const char* amount) const {
-    return usage_error(std::string("rondo: a response body has ") + amount +
-                       " than its Content-Length of " + std::to_string(framing_.length));
-  }
-
   void require_client() const {
     if (output_.failure()) throw error(output_.failure(), "write a response body");
   }
@@ -70,7 +87,8 @@ class body_writer {
     require_client();
     if (torn_) throw error(rondo::errc::torn_write, "write a response body");
     if (ended_) throw usage_error("rondo: a response body was written after its end");
-    if (sized() && count > framing_.length - written_) throw mismatch("more");
+    if (sized() && count > framing_.length - written_)
+      throw internal::length_mismatch("response", "more", framing_.length);
   }
 
   internal::outbox& output_;

@@ -5,6 +5,7 @@
 #include <rondo/http/error.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/syntax.hpp>
+#include <string>
 #include <string_view>
 
 namespace rondo::http {
@@ -78,6 +79,11 @@ class framing_fields {
   bool keep_alive_ = false;
   bool upgrade_ = false;
 };
+
+inline usage_error length_mismatch(const char* message, const char* amount, std::uint64_t length) {
+  return usage_error(std::string("rondo: a ") + message + " body has " + amount +
+                     " than its Content-Length of " + std::to_string(length));
+}
 
 /// The Content-Length that a program has set, if any.
 inline std::optional<std::uint64_t> declared_length(headers_view fields) {

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/result.hpp>
@@ -85,8 +86,16 @@ class outbox {
     }
   }
 
+  /// Sends part of a file after what has been added. Add nothing meanwhile.
+  task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
+    co_await await_flushed();
+    if (failure_) co_return;
+    const result<std::uint64_t> sent =
+        co_await sink_.send_file(from, offset, count, write_timeout_);
+    if (!sent) fail(sent.error());
+  }
+
   [[nodiscard]] transport& sink() const noexcept { return sink_; }
-  [[nodiscard]] delay write_timeout() const noexcept { return write_timeout_; }
 
  private:
   // Somewhat less than a pooled block, so that framing and one more small reply still fit in it.

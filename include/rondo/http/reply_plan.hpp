@@ -9,7 +9,6 @@
 #include <rondo/http/request_parser.hpp>
 #include <rondo/http/response.hpp>
 #include <rondo/http/status.hpp>
-#include <string>
 #include <string_view>
 
 namespace rondo::http::internal {
@@ -29,8 +28,8 @@ class reply_plan {
     if (may_have_special_fields(reply.headers().text())) declared = take_special_fields(reply);
     const int status = reply.status();
     if (declared && has_body && !streamed && *declared != reply.body().size())
-      throw usage_error("rondo: a response body of " + std::to_string(reply.body().size()) +
-                        " bytes has a Content-Length of " + std::to_string(*declared));
+      throw length_mismatch("response", reply.body().size() < *declared ? "less" : "more",
+                            *declared);
     if (status == 205) {
       has_body = false;
     } else if (declared || !streamed) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
@@ -7,6 +8,8 @@
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/fs/file.hpp>
+#include <rondo/fs/send_file.hpp>
 #include <rondo/io/stream.hpp>
 #include <rondo/net/socket_address.hpp>
 #include <rondo/time/timeout.hpp>
@@ -19,6 +22,8 @@ class transport {
  public:
   virtual task<result<buffer>> receive() = 0;
   virtual task<result<>> write(const_bytes bytes, delay limit) = 0;
+  virtual task<result<std::uint64_t>> send_file(fs::file& from, std::uint64_t offset,
+                                                std::uint64_t count, delay limit) = 0;
   virtual task<result<>> shutdown(delay limit) = 0;
   /// Ends the connection so that the peer sees an error, where the stream has a way to.
   virtual void reset() = 0;
@@ -50,6 +55,11 @@ class stream_transport final : public transport {
   task<result<buffer>> receive() override { co_return co_await as_result(rondo::receive(stream_)); }
   task<result<>> write(const_bytes bytes, delay limit) override {
     co_return co_await timed_write(bytes, limit);
+  }
+  task<result<std::uint64_t>> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count,
+                                        delay limit) override {
+    co_return co_await as_result(
+        with_timeout(limit, rondo::send_file(stream_, from, offset, count)));
   }
   task<result<>> shutdown(delay limit) override {
     co_return co_await as_result(with_timeout(limit, stream_.shutdown()));

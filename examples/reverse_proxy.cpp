@@ -1,0 +1,99 @@
+#include <exception>
+#include <functional>
+#include <rondo/https.hpp>
+#include <rondo/io.hpp>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+#include <utility>
+
+#include "support/listen.hpp"
+#include "support/trust.hpp"
+
+namespace {
+
+namespace http = rondo::http;
+
+constexpr const char* usage =
+    R"(usage: reverse_proxy --upstream URL [--cacert FILE] [--host HOST] [--port PORT]
+Passes each request to the http or https server at URL, under its path, and streams bodies both ways
+with backpressure. If that server fails the answer is 502, or 504 if it is too slow. --cacert names
+PEM certificates to trust for it. The default address is 127.0.0.1:8081; port 0 picks a free one.)";
+
+struct upstream {
+  http::client client;
+  http::url base;
+};
+
+http::url locate(const http::request& request, const http::url& base) {
+  if (!request.path().starts_with('/')) throw http::status_error(501, "Only paths are proxied");
+  std::string location = base.to_string();
+  if (location.ends_with('/')) location.pop_back();
+  if (base.path() != "/" && http::percent_decode(request.path()).find("/..") != std::string::npos)
+    throw http::status_error(400, "The path may lead outside what is proxied");
+  location += request.path();
+  if (!request.query_string().empty()) location.append("?").append(request.query_string());
+  return location;
+}
+
+http::client_request translate(http::request& request, const http::url& base) {
+  http::client_request onward(request.method(), locate(request, base));
+  onward.headers() = http::end_to_end(request.headers());
+  // Whatever the client says about where the request came from is replaced, not believed.
+  onward.headers()
+      .erase("Host")
+      .erase("Expect")
+      .erase("Forwarded")
+      .set("X-Forwarded-For", request.peer_address()->host())
+      .set("X-Forwarded-Host", request.host())
+      .set("X-Forwarded-Proto", "http")
+      .add("Via", "1." + std::to_string(request.minor_version()) + " rondo");
+  if (request.body().length() == 0) return onward;
+  return std::move(onward).with_stream(request.body());
+}
+
+// Each write waits for the client, and only then is the upstream server read again.
+rondo::task<> relay_body(http::body_writer& body, http::client_response answer) {
+  co_await rondo::copy(answer.body(), body);
+  body.trailers() = http::end_to_end(answer.body().trailers());
+}
+
+rondo::task<http::response> forward(http::request& request, const upstream& origin,
+                                    rondo::failure_log& log) {
+  try {
+    http::client_response answer = co_await origin.client.send(translate(request, origin.base));
+    const int status = answer.status();
+    if (status < 200 || status > 599) co_return http::response::standard(502);
+    http::headers fields = http::end_to_end(answer.headers());
+    auto response = http::response::stream(relay_body, std::move(answer)).with_status(status);
+    response.headers() = std::move(fields);
+    co_return response;
+  } catch (const std::system_error& failure) {
+    // The server has the right answer to a fault of the client's own.
+    if (request.body().failure()) throw;
+    log.write("upstream", std::current_exception());
+    co_return http::response::standard(failure.code() == std::errc::timed_out ? 504 : 502);
+  }
+}
+
+rondo::task<> reverse_proxy(rondo::endpoint address, http::url base,
+                            rondo::tls::client_context roots) {
+  const upstream origin{rondo::https::client(roots, {.max_redirects = 0}), base};
+  rondo::failure_log log;
+  auto listener = example::listen(address);
+  co_await http::serve(listener, forward, origin, std::ref(log));
+}
+
+int start(example::command_line& arguments) {
+  const rondo::endpoint address = example::listen_address(arguments, 8081);
+  const http::url base = arguments.required("--upstream");
+  if (base.target() != base.path()) throw std::invalid_argument("--upstream cannot have a query");
+  const rondo::tls::client_context roots = example::trusted_roots(arguments);
+  arguments.finish();
+  rondo::run(reverse_proxy, address, base, roots);
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) { return example::main(argc, argv, usage, start); }

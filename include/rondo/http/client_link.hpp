@@ -1,0 +1,84 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <memory>
+#include <rondo/base/clock.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/job.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/inbox.hpp>
+#include <rondo/http/outbox.hpp>
+#include <rondo/http/transport.hpp>
+#include <utility>
+
+namespace rondo::http::internal {
+
+/// The client's side of a connection.
+class client_link {
+ public:
+  client_link(client_link&&) = delete;
+  virtual ~client_link() = default;
+
+  [[nodiscard]] virtual inbox& input() noexcept = 0;
+  [[nodiscard]] virtual outbox& output() noexcept = 0;
+  /// False if the server has closed it, or sent something, since the last response.
+  [[nodiscard]] virtual bool is_quiet() const = 0;
+
+ protected:
+  client_link() noexcept = default;
+};
+
+/// Its pump is a task of its own, so that a write goes on between the awaits of a response. That
+/// task borrows nothing, and ends when the link is destroyed.
+template <rondo::stream Stream>
+class socket_link final : public client_link {
+ public:
+  socket_link(Stream socket, delay write_timeout)
+      : state_(std::make_shared<state>(std::move(socket), write_timeout)) {
+    spawn(pump, state_);
+  }
+  ~socket_link() override { state_->close(); }
+
+  [[nodiscard]] inbox& input() noexcept override { return state_->input; }
+  [[nodiscard]] outbox& output() noexcept override { return state_->output; }
+
+  [[nodiscard]] bool is_quiet() const override {
+    char byte = 0;
+    const int fd = lowest_layer(state_->socket).native_handle();
+    return ::recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;
+  }
+
+ private:
+  struct state {
+    state(Stream connected, delay write_timeout)
+        : socket(std::move(connected)), output(wire, write_timeout) {}
+
+    void close() {
+      if (!socket.is_open()) return;
+      output.fail(rondo::errc::closed);
+      output.finish();
+      static_cast<void>(socket.close());
+    }
+
+    Stream socket;
+    stream_transport<Stream> wire{socket};
+    inbox input{wire};
+    outbox output;
+  };
+
+  static task<> pump(std::shared_ptr<state> self) {
+    try {
+      co_await self->output.pump();
+    } catch (const cancelled&) {
+      // The loop is ending, and the link is of no use to another.
+      self->close();
+      throw;
+    }
+  }
+
+  std::shared_ptr<state> state_;
+};
+
+}  // namespace rondo::http::internal

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <functional>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/job.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/client_link.hpp>
+#include <rondo/http/client_options.hpp>
+#include <rondo/http/url.hpp>
+#include <rondo/net/tcp_stream.hpp>
+#include <rondo/sync/semaphore.hpp>
+#include <rondo/time/sleep.hpp>
+#include <rondo/time/timeout.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo::http::internal {
+
+using link_ptr = std::unique_ptr<client_link>;
+
+/// Puts TLS on a new connection to a host.
+using securer = std::function<task<link_ptr>(tcp_stream, std::string host, delay write_timeout)>;
+
+/// Makes connections, and keeps those that are idle. It keeps nothing alive.
+class connection_pool : public std::enable_shared_from_this<connection_pool> {
+ public:
+  connection_pool(const client_options& limits, securer secure)
+      : options(limits), turns(limits.max_connections), secure_(std::move(secure)) {
+    if (limits.max_connections == 0) throw usage_error("rondo: max_connections cannot be 0");
+  }
+  connection_pool(connection_pool&&) = delete;
+  ~connection_pool() {
+    if (sweeping_) sweeper_.cancel();
+  }
+
+  /// The one that was used last, or null.
+  [[nodiscard]] link_ptr take(const std::string& origin) {
+    while (true) {
+      const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), origin, &entry::origin);
+      if (found == idle_.rend()) return nullptr;
+      link_ptr link = std::move(found->link);
+      idle_.erase(std::next(found).base());
+      if (link->is_quiet()) return link;
+    }
+  }
+
+  void keep(std::string origin, link_ptr link) {
+    link->input().trim();
+    idle_.push_back({std::move(origin), std::move(link), options.idle_timeout.after(now())});
+    if (idle_.size() > options.max_idle_connections) idle_.pop_front();
+    if (!std::exchange(sweeping_, true)) sweeper_ = spawn(sweep, weak_from_this());
+  }
+
+  task<link_ptr> connect(const url& to) const {
+    if (to.is_secure() && !secure_)
+      throw error(make_error_code(std::errc::protocol_not_supported),
+                  "reach " + to.origin() + " without rondo::https::client");
+    try {
+      co_return co_await with_timeout(options.connect_timeout, dial(to));
+    } catch (const error& failure) {
+      if (failure.code() != rondo::errc::timed_out) throw;
+      throw error(failure.code(), "connect to " + to.origin());
+    }
+  }
+
+  const client_options options;
+  semaphore turns;
+
+ private:
+  struct entry {
+    std::string origin;
+    link_ptr link;
+    time_point expiry;
+  };
+
+  task<link_ptr> dial(const url& to) const {
+    tcp_stream socket = co_await tcp_stream::connect(to.host(), to.port());
+    if (to.is_secure())
+      co_return co_await secure_(std::move(socket), to.host(), options.write_timeout);
+    co_return std::make_unique<socket_link<tcp_stream>>(std::move(socket), options.write_timeout);
+  }
+
+  // Closes what has expired, and says when the next will. Nothing once none is left.
+  static std::optional<time_point> expire(const std::weak_ptr<connection_pool>& pool,
+                                          time_point moment) {
+    const std::shared_ptr<connection_pool> self = pool.lock();
+    if (!self) return std::nullopt;
+    while (!self->idle_.empty() && self->idle_.front().expiry <= moment) self->idle_.pop_front();
+    self->sweeping_ = !self->idle_.empty();
+    if (!self->sweeping_) return std::nullopt;
+    return self->idle_.front().expiry;
+  }
+
+  static task<> sweep(std::weak_ptr<connection_pool> pool) {
+    try {
+      while (const std::optional<time_point> next = expire(pool, now()))
+        co_await sleep_until(*next).unref();
+    } catch (const cancelled&) {
+      expire(pool, time_point::max());
+      throw;
+    }
+  }
+
+  securer secure_;
+  /// Oldest first.
+  std::deque<entry> idle_;
+  job<> sweeper_;
+  bool sweeping_ = false;
+};
+
+}  // namespace rondo::http::internal

@@ -1,0 +1,149 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/body_reader.hpp>
+#include <rondo/http/client_request.hpp>
+#include <rondo/http/connection_pool.hpp>
+#include <rondo/http/response_parser.hpp>
+#include <rondo/http/upload.hpp>
+#include <rondo/net/connection_errors.hpp>
+#include <rondo/sync/when_any.hpp>
+#include <rondo/time/timeout.hpp>
+#include <string>
+#include <system_error>
+#include <utility>
+
+namespace rondo::http::internal {
+
+/// One request and its response. It holds a connection until the response's body has been read,
+/// and gives that back to the pool if it is in step; otherwise the connection is closed.
+class exchange {
+ public:
+  exchange(std::shared_ptr<connection_pool> pool, client_request request)
+      : asked(std::move(request)), pool_(std::move(pool)) {}
+
+  /// Sends the request and waits for the final head.
+  task<> perform() {
+    result<permit> turn =
+        co_await as_result(with_timeout(pool_->options.connect_timeout, pool_->turns.acquire()));
+    if (!turn) throw error(turn.error(), describe() + ", waiting for one of max_connections");
+    turn_ = std::move(*turn);
+    link_ = pool_->take(asked.url().origin());
+    bool answered = false;
+    if (link_) {
+      // The server may have closed it just as the request left.
+      answered = co_await attempt();
+      if (!answered && !asked.is_repeatable()) fail(errc::unanswered);
+    }
+    if (!answered) {
+      link_ = co_await pool_->connect(asked.url());
+      answered = co_await attempt();
+    }
+    if (!answered)
+      fail(link_->input().failure() && asked.is_repeatable() ? link_->input().failure()
+                                                             : errc::unanswered);
+    // RFC 9112 9.5.
+    if (head.status >= 300 && !head.keep_alive) upload_->stop();
+    body_.emplace(*this);
+    if (body_->ended()) discard_body();
+  }
+
+  [[nodiscard]] body_reader& body() noexcept { return *body_; }
+
+  /// Saves the connection if all of the body is here already.
+  void discard_body() { body_->discard_buffered(); }
+
+  /// Such as `GET http://example.org/page`. The query is left out, since it may hold a secret.
+  [[nodiscard]] std::string describe() const {
+    return asked.method() + ' ' + asked.url().origin() + asked.url().path();
+  }
+
+  client_request asked;
+  response_head head;
+
+ private:
+  class response_body final : public body_reader {
+   public:
+    explicit response_body(exchange& owner) noexcept
+        : body_reader(owner.link_->input(), owner.head.body, owner.pool_->options.max_head,
+                      owner.pool_->options.max_body),
+          owner_(owner) {}
+    using body_reader::discard_buffered;
+
+   private:
+    task<bool> await_input() override {
+      return owner_.advance(owner_.pool_->options.body_timeout.after(now()));
+    }
+    [[nodiscard]] std::string describe() const override {
+      return "read the body of " + owner_.describe();
+    }
+    void on_ended() override { owner_.release(); }
+
+    exchange& owner_;
+  };
+
+  static constexpr int max_interim_responses = 100;
+
+  [[noreturn]] void fail(std::error_code code) const { throw error(code, describe()); }
+
+  // False if the connection ended before any of a response came.
+  task<bool> attempt() {
+    upload_.emplace(asked, link_->output());
+    inbox& input = link_->input();
+    time_point end = pool_->options.head_timeout.after(now());
+    for (int interim = 0; interim <= max_interim_responses; ++interim) {
+      response_parser parser(asked.method(), pool_->options.max_head);
+      while (!parser.parse(input.view())) {
+        if (input.ended()) {
+          const std::error_code cause = input.failure();
+          if (interim == 0 && input.empty() && (!cause || is_disconnect(cause))) co_return false;
+          fail(cause ? cause : rondo::errc::unexpected_end);
+        }
+        const bool sending = !upload_->over();
+        const bool in_time = co_await advance(end);
+        if (!in_time) fail(rondo::errc::timed_out);
+        if (sending) end = pool_->options.head_timeout.after(now());
+      }
+      if (parser.failed()) fail(parser.error());
+      head = std::move(parser.head());
+      input.consume(head.size);
+      if (head.status >= 200 || head.status == 101) co_return true;
+    }
+    fail(errc::head_too_large);
+  }
+
+  // Waits for input, and meanwhile sends; `end` counts only when there is nothing left to send.
+  // False if the server took too long either way.
+  task<bool> advance(time_point end) {
+    upload_->rethrow();
+    if (link_->output().failure() == rondo::errc::timed_out) co_return false;
+    if (upload_->over()) {
+      const result<> filled = co_await as_result(with_deadline(end, link_->input().fill()));
+      co_return filled.has_value();
+    }
+    co_await when_any(link_->input().fill(), upload_->resume());
+    upload_->rethrow();
+    co_return true;
+  }
+
+  void release() {
+    const bool in_step = head.keep_alive && upload_->complete() && link_->input().empty() &&
+                         !link_->input().ended() &&
+                         !asked.headers().has_token("Connection", "close");
+    link_ptr link = std::move(link_);
+    if (in_step) pool_->keep(asked.url().origin(), std::move(link));
+    turn_.release();
+  }
+
+  std::shared_ptr<connection_pool> pool_;
+  permit turn_;
+  link_ptr link_;
+  std::optional<upload> upload_;
+  std::optional<response_body> body_;
+};
+
+}  // namespace rondo::http::internal
