@@ -1,3 +1,4 @@
+#include <array>
 #include <rondo/io.hpp>
 #include <stdexcept>
 
@@ -107,6 +108,9 @@ VIRTUAL_TEST("connections are reused when in step, and closed when they have bee
   const test::http_server server(test::echo_body);
   const http::client client;
   for (const char* method : {"GET", "HEAD", "POST"}) co_await fetch(client, server.url(), method);
+  client_response brief = co_await client.post(server.url(), "abc", "text/plain");
+  std::array<char, 3> exactly{};
+  co_await brief.body().read(exactly);
   const std::string large = test::noise(1 << 20);
   client_response answer = co_await client.post(server.url(), large, "text/plain");
   CHECK(answer.body().length() == large.size());

@@ -1,4 +1,5 @@
 #include <array>
+#include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <stdexcept>
 
@@ -341,6 +342,39 @@ LOOP_TEST("concurrent writes to a body go out whole, and one that is cut short e
       answer.find(test::noise(200'000, 1) + test::noise(200'000, 2)) != std::string::npos;
   CHECK(in_order);
   CHECK(later.code == errc::torn_write);
+}
+
+LOOP_TEST("part of a file can be one chunk among others") {
+  const test::scratch_folder folder;
+  const std::string bytes = test::noise(600'000);
+  co_await rondo::fs::write_file(folder / "file", bytes);
+  const auto produce = [&folder](http::body_writer& body) -> task<> {
+    rondo::fs::file source = co_await rondo::fs::open(folder / "file");
+    co_await body.write("<");
+    co_await body.send_file(source, 7, 0x90000);
+    co_await body.write(">");
+  };
+  const test::http_server server([&](http::request&) { return response::stream(produce); });
+  const std::string answer = co_await ask(server, request("GET /"));
+  const bool same = answer.ends_with("\r\n1\r\n<\r\n90000\r\n" + bytes.substr(7, 0x90000) +
+                                     "\r\n1\r\n>\r\n0\r\n\r\n");
+  CHECK(same);
+}
+
+LOOP_TEST("static files can be a whole site, on a Unix socket") {
+  const test::scratch_folder folder;
+  co_await rondo::fs::write_file(folder / ".start", "home");
+  auto listener = rondo::unix_listener::bind(folder / "socket");
+  const http::static_files files(folder.path(), {.index = ".start", .hidden_files = true});
+  auto serving = rondo::spawn([&] { return http::serve(listener, files); });
+  rondo::unix_stream client = co_await rondo::unix_stream::connect(folder / "socket");
+  const std::string wire = request("GET /") + request("GET /socket") + request("GET /.start");
+  co_await test::write_and_shut_down(client, wire);
+  const std::string answers = co_await test::read_to_end(client);
+  CHECK_THAT(answers, has("\r\n\r\nhomeHTTP/1.1 404"));
+  CHECK(answers.ends_with("\r\n\r\nhome"));
+  listener.close();
+  co_await serving;
 }
 
 LOOP_TEST("Upgrade and CONNECT hand the connection over, with the bytes that came early") {

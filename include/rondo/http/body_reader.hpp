@@ -35,7 +35,7 @@ class body_reader {
   task<std::size_t> read(mutable_bytes into) {
     std::size_t count = 0;
     if (!into.empty() && !has_content()) co_await await_content();
-    while (count < into.size() && has_content())
+    while (has_content() && count < into.size())
       count += decode(into.size() - count).copy(into.data() + count, into.size() - count);
     co_return count;
   }

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
-#include <cstring>
+#include <functional>
 #include <iterator>
 #include <optional>
 #include <rondo/base/buffer.hpp>
@@ -28,7 +29,7 @@ template <std::same_as<std::string_view>... Pieces>
 [[gnu::always_inline]] inline void append_views(buffer& to, Pieces... pieces) {
   const std::size_t size = (pieces.size() + ...);
   char* end = to.prepare(size).data();
-  ((end += pieces.copy(end, pieces.size())), ...);
+  ((end = std::copy_n(pieces.begin(), pieces.size(), end)), ...);
   to.commit(size);
 }
 

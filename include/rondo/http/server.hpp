@@ -41,23 +41,32 @@ auto bytes_or_drain(Stream& peer, delay limit, const drain_signal& drain) {
   return when_any(as_result(rondo::receive(peer)), sleep(limit), drain);
 }
 
+/// Does what the end of that wait calls for. True if the connection is idle again.
+template <rondo::stream Stream>
+task<bool> wake(Stream& peer, std::optional<result<buffer>>& received, delay grace,
+                const drain_signal& drain, service& server) {
+  if (!received && drain.requested()) received = co_await receive_within(grace, peer);
+  if (received && !*received) {
+    server.count_disconnect();
+  } else if (received && !(*received)->empty()) {
+    co_return co_await session::run(peer, std::move(**received), server, &drain);
+  } else if constexpr (requires { peer.next_layer(); }) {
+    co_await take_leave(peer, server.options.drain_grace);
+  }
+  co_return false;
+}
+
 /// Its frame is all that an idle connection holds.
 template <rondo::stream Stream>
 task<> attend(Stream peer, const drain_signal& drain, service& server) {
-  const server_options& options = server.options;
-  for (bool first = true;; first = false) {
-    auto woken =
-        co_await bytes_or_drain(peer, first ? options.head_timeout : options.idle_timeout, drain);
-    std::optional<result<buffer>>& received = std::get<0>(woken);
-    if (!received && drain.requested())
-      received =
-          co_await receive_within(first ? options.first_request_grace : options.drain_grace, peer);
-    if (received && !*received) server.count_disconnect();
-    if (!received || !*received || (*received)->empty()) break;
-    const bool idle = co_await session::run(peer, std::move(**received), server, &drain);
-    if (!idle) co_return;
+  delay limit = server.options.head_timeout;
+  delay grace = server.options.first_request_grace;
+  for (bool idle = true; idle;) {
+    auto woken = co_await bytes_or_drain(peer, limit, drain);
+    idle = co_await wake(peer, std::get<0>(woken), grace, drain, server);
+    limit = server.options.idle_timeout;
+    grace = server.options.drain_grace;
   }
-  if constexpr (requires { peer.next_layer(); }) co_await take_leave(peer, options.drain_grace);
 }
 
 template <rondo::stream Stream>

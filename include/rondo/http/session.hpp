@@ -33,7 +33,7 @@ class session {
   static task<bool> run(Stream& peer, buffer first, service& server, const drain_signal* drain) {
     stream_transport<Stream> wire(peer);
     session self(wire, std::move(first), server, drain);
-    co_await self.answer_and_send();
+    co_await when_all(self.answer_all(), self.link_.output.pump());
     if (self.link_.output.failure()) {
       server.count_disconnect();
       wire.reset();
@@ -52,8 +52,6 @@ class session {
  private:
   session(transport& wire, buffer first, service& server, const drain_signal* drain) noexcept
       : server_(server), link_(wire, std::move(first), server.options, drain) {}
-
-  auto answer_and_send() { return when_all(answer_all(), link_.output.pump()); }
 
   task<> answer_all() {
     while (open_ && !link_.input.empty() && !link_.output.failure()) {

@@ -43,7 +43,7 @@ class char_set {
   }
   /// Removes the members at the front of `text`, and gives them.
   constexpr std::string_view take(std::string_view& text) const noexcept {
-    const std::string_view taken(text.data(), span(text));
+    const std::string_view taken(text.begin(), text.begin() + span(text));
     text.remove_prefix(taken.size());
     return taken;
   }
@@ -93,8 +93,11 @@ constexpr std::string_view trim(std::string_view text) noexcept {
 }
 
 /// Removes `prefix` from the front of `text`, if it is there.
-constexpr bool skip(std::string_view& text, std::string_view prefix) noexcept {
-  if (!text.starts_with(prefix)) return false;
+[[gnu::always_inline]] constexpr bool skip(std::string_view& text,
+                                           std::string_view prefix) noexcept {
+  if (text.size() < prefix.size() ||
+      std::char_traits<char>::compare(text.begin(), prefix.begin(), prefix.size()) != 0)
+    return false;
   text.remove_prefix(prefix.size());
   return true;
 }
