@@ -66,10 +66,8 @@ class io_handle {
   }
 
  protected:
-  // NOLINTBEGIN(bugprone-crtp-constructor-accessibility): other bases stand between it and Self.
   io_handle() noexcept = default;
   explicit io_handle(ref_ptr<State> state) noexcept : state_(std::move(state)) {}
-  // NOLINTEND(bugprone-crtp-constructor-accessibility)
 
   [[nodiscard]] State& state() const { return *state_; }
   [[nodiscard]] State& unclaimed_state() const { return state_.unclaimed(); }
