@@ -31,8 +31,9 @@ TEST_CASE("the timer queue agrees with a sorted map") {
     for (std::uint64_t step = 1; step < 5000; ++step) {
       numbered_timer& chosen = timers[dice.below(timers.size())];
       model.erase({chosen.due(), chosen.arming});
-      chosen.disarm();
-      if (dice.below(5) > 0) {
+      if (dice.below(5) == 0) {
+        chosen.disarm();
+      } else {
         chosen.arming = step;
         queue->arm(chosen, dice.below(8) == 0 ? clock - span() : clock + span());
         model[{chosen.due(), step}] = &chosen;

@@ -14,7 +14,7 @@ class block_cache {
   static constexpr std::size_t small_limit = 2048;
   static constexpr std::size_t large_size = std::size_t{64} * 1024;
 
-  [[nodiscard]] void* allocate(std::size_t size) {
+  [[nodiscard, gnu::always_inline]] void* allocate(std::size_t size) {
     if (!cached(size)) return ::operator new(size);
     shelf& from = shelf_for(size);
     if (from.top == nullptr) return ::operator new(round_up(size));
@@ -22,7 +22,7 @@ class block_cache {
     return std::exchange(from.top, from.top->below);
   }
 
-  void deallocate(void* block, std::size_t size) noexcept {
+  [[gnu::always_inline]] void deallocate(void* block, std::size_t size) noexcept {
     if (!cached(size) || shelf_for(size).room == 0) {
       ::operator delete(block);
       return;
@@ -84,8 +84,10 @@ class block_cache {
 /// Makes `new` and `delete` of a class, or of a promise's coroutine, use the thread's cache.
 struct pooled {
   // NOLINTNEXTLINE(misc-new-delete-overloads): the sized form is its match.
-  static void* operator new(std::size_t size) { return thread_blocks.allocate(size); }
-  static void operator delete(void* block, std::size_t size) noexcept {
+  [[gnu::always_inline]] static void* operator new(std::size_t size) {
+    return thread_blocks.allocate(size);
+  }
+  [[gnu::always_inline]] static void operator delete(void* block, std::size_t size) noexcept {
     thread_blocks.deallocate(block, size);
   }
   static void* operator new(std::size_t size, std::align_val_t alignment) {

@@ -18,7 +18,7 @@ class fifo {
   [[nodiscard]] T& operator[](std::size_t index) noexcept { return *place(index); }
 
   /// Leaves `value` alone if there is no memory.
-  void push(T&& value) {
+  [[gnu::always_inline]] void push(T&& value) {
     if (size_ == capacity_) grow();
     place(size_).emplace(std::move(value));
     ++size_;
@@ -35,7 +35,7 @@ class fifo {
     return places_[(first_ + index) & (capacity_ - 1)];
   }
 
-  void grow() {
+  [[gnu::noinline]] void grow() {
     std::vector<std::optional<T>> larger(std::max<std::size_t>(4, 2 * capacity_));
     for (std::size_t index = 0; index < size_; ++index)
       larger[index].emplace(std::move_if_noexcept((*this)[index]));

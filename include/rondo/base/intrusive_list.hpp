@@ -94,7 +94,7 @@ class intrusive_list {
   /// A stable merge sort.
   template <std::predicate<const T&, const T&> Less>
   void sort(Less less) noexcept {
-    if (head_.next_ == head_.previous_) return;
+    if (in_order(less)) return;
     intrusive_list left;
     intrusive_list right;
     while (!empty()) {
@@ -110,6 +110,12 @@ class intrusive_list {
   }
 
  private:
+  bool in_order(auto less) const noexcept {
+    for (hook* at = head_.next_; at->next_ != &head_ && at != &head_; at = at->next_)
+      if (less(static_cast<T&>(*at->next_), static_cast<T&>(*at))) return false;
+    return true;
+  }
+
   void reset() noexcept { head_.previous_ = head_.next_ = &head_; }
 
   static void insert_before(hook& position, hook& item) noexcept {

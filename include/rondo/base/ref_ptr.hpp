@@ -15,7 +15,7 @@ class ref_counted : public pooled {
   virtual ~ref_counted() = default;
 
   void add_owner() noexcept { ++owners_; }
-  void drop_owner() noexcept {
+  [[gnu::always_inline]] void drop_owner() noexcept {
     if (--owners_ == 0) destroy();
   }
 

@@ -19,7 +19,7 @@ template <class T>
 class published {
  public:
   operator T() const noexcept { return value_.load(std::memory_order_relaxed); }
-  published& operator=(T value) noexcept {
+  [[gnu::always_inline]] published& operator=(T value) noexcept {
     value_.store(value, std::memory_order_relaxed);
     return *this;
   }

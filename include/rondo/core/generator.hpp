@@ -91,7 +91,7 @@ class [[nodiscard]] generator {
         take_yielded(promise);
         return;
       }
-      adopt_exception(promise);
+      if (promise.exception) adopt_exception(promise);
       state_->cut_short = was_cancelled();
       state_->body = {};
       if (state_->abandoned && was_cancelled()) {

@@ -22,11 +22,15 @@ class job_state : public ref_counted, public loop_bound, private root_task, priv
   using root_task::body;
   [[nodiscard]] bool done() const noexcept { return done_; }
 
-  void launch(scheduler& owner) {
+  [[gnu::always_inline]] void launch(scheduler& owner, strand& task) {
     claim();
-    add_owner();
     owner.roots.push_front(*this);
-    if (body().begin(*this, owner.ending)) on_finished(body());
+    if (owner.ending ? task.begin(*this, true) : task.begin_checked(*this)) {
+      done_ = true;
+      root_task::unlink();
+    } else {
+      add_owner();
+    }
   }
 
   void cancel() noexcept final { body().cancel(); }
@@ -44,9 +48,8 @@ class job_state : public ref_counted, public loop_bound, private root_task, priv
  protected:
   explicit job_state(bool has_value) noexcept : has_value_(has_value) {}
 
-  void report_if_ignored() noexcept {
-    if (seen_ || !body().failed()) return;
-    seen_ = true;
+  [[gnu::noinline]] void report_if_ignored() noexcept {
+    if (std::exchange(seen_, true)) return;
     if (owner() != nullptr)
       report_unhandled(*owner(), body().inherited_context(), body().failure());
     else
@@ -92,7 +95,9 @@ class spawned_job final : public job_state {
     call_.start_even_if_cancelled();
   }
   spawned_job(spawned_job&&) = delete;
-  ~spawned_job() override { report_if_ignored(); }
+  [[gnu::flatten]] ~spawned_job() override {
+    if (call_.failed()) report_if_ignored();
+  }
 
   [[nodiscard]] strand& body() noexcept override { return call_; }
 
@@ -156,10 +161,10 @@ template <class F, class... Args>
   requires async_function<F, Args...>
 job<async_result_t<F, Args...>> spawn(F&& function, Args&&... args) {
   detail::scheduler& owner = detail::scheduler::current();
-  detail::ref_ptr<detail::job_state> state(
-      new detail::spawned_job<detail::call_operation_for<F, Args...>>(std::forward<F>(function),
-                                                                      std::forward<Args>(args)...));
-  state->launch(owner);
+  auto* const made = new detail::spawned_job<detail::call_operation_for<F, Args...>>(
+      std::forward<F>(function), std::forward<Args>(args)...);
+  detail::ref_ptr<detail::job_state> state(made);
+  made->launch(owner, made->body());
   return job<async_result_t<F, Args...>>(std::move(state));
 }
 

@@ -99,7 +99,7 @@ class loop : private detail::scheduler {
 
   [[nodiscard]] bool alive() const {
     require_own_thread();
-    return holds > 0 || prepare.refs > 0 || has_ready_work();
+    return holds > 0 || awaited(phase::prepare) || has_ready_work();
   }
 
   /// For another event loop: call `run_nowait` when `descriptor` is readable or `timeout` is over.
@@ -110,7 +110,7 @@ class loop : private detail::scheduler {
   /// In milliseconds, rounded up; -1 is no limit. Ask again after anything has touched the loop.
   [[nodiscard]] int timeout() {
     require_own_thread();
-    if (has_ready_work() || io->has_work() || (holds == 0 && prepare.refs > 0)) return 0;
+    if (has_ready_work() || io->has_work() || (holds == 0 && awaited(phase::prepare))) return 0;
     const duration left = time_to_wait();
     if (left == duration::max()) return -1;
     const auto whole = std::chrono::ceil<std::chrono::milliseconds>(left).count();
@@ -133,11 +133,11 @@ class loop : private detail::scheduler {
  private:
   void iterate(bool may_wait) {
     run_phase(phase::pending, pending);
-    run_phase(phase::idle, idle.waiting);
-    run_phase(phase::prepare, prepare.waiting);
+    run_phase(phase::idle);
+    run_phase(phase::prepare);
     run_poll(may_wait);
-    run_phase(phase::check, check.waiting);
-    run_phase(phase::close, close.waiting);
+    run_phase(phase::check);
+    run_phase(phase::close);
     run_timers();
   }
 
@@ -148,6 +148,8 @@ class loop : private detail::scheduler {
     detail::intrusive_list<detail::runnable> batch = std::move(queue);
     while (detail::runnable* const next = batch.pop_front()) dispatch([next] { next->run(); });
   }
+
+  void run_phase(phase which) { run_phase(which, queue_for(which).waiting); }
 
   void run_poll(bool may_wait) {
     const bool at_rest = holds > 0 && !has_ready_work() && !stopping_;
@@ -184,7 +186,7 @@ class loop : private detail::scheduler {
   void dispatch(std::invocable auto resume) {
     budget = full_budget;
     resume();
-    drain_ticks();
+    if (!ticks.empty() || forked) drain_ticks();
   }
 
   void drain_ticks() {
@@ -192,9 +194,13 @@ class loop : private detail::scheduler {
     if (forked) require_own_thread();
   }
 
+  [[nodiscard]] bool awaited(phase which) const noexcept {
+    return phase_queues[static_cast<std::size_t>(which)].refs > 0;
+  }
+
   [[nodiscard]] bool has_ready_work() const noexcept {
-    return !ticks.empty() || !pending.empty() || idle.refs > 0 || check.refs > 0 ||
-           close.refs > 0 || !inbox->empty();
+    return !ticks.empty() || !pending.empty() || awaited(phase::idle) || awaited(phase::check) ||
+           awaited(phase::close) || !inbox->empty();
   }
 
   [[nodiscard]] bool can_skip_time() noexcept {

@@ -15,6 +15,10 @@ namespace rondo::detail {
 
 class operation;
 
+[[noreturn]] inline void throw_awaited_twice() {
+  throw usage_error("rondo: an operation was awaited twice");
+}
+
 /// Whoever began an operation: a task, or a combinator.
 class waiter {
  public:
@@ -38,18 +42,26 @@ class operation : public runnable {
   /// True if it finished at once, in which case `notified` is not called. `already_cancelled`
   /// says that the caller is being cancelled.
   [[nodiscard]] bool begin(waiter& notified, bool already_cancelled) noexcept {
+    if (!can_begin() || (already_cancelled && !starts_when_cancelled_))
+      return refuse(notified, already_cancelled);
+    cancel_requested_ = already_cancelled;
+    return begin_checked(notified);
+  }
+
+  [[nodiscard]] bool can_begin() const noexcept {
+    return stage_ == stage::unused && thread_scheduler != nullptr;
+  }
+
+  /// `begin`, for a caller that is not cancelled and has asked `can_begin`. Inlined where the
+  /// operation's type is known, it calls `start` directly.
+  [[nodiscard, gnu::always_inline]] bool begin_checked(waiter& notified) noexcept {
+    stage_ = stage::waiting;
+    waiter_ = &notified;
+    loop_ = thread_scheduler;
     try {
-      require_unused();
-      stage_ = stage::waiting;
-      waiter_ = &notified;
-      cancel_requested_ = already_cancelled;
-      loop_ = &scheduler::current();
-      if (already_cancelled && !starts_when_cancelled_)
-        set_cancelled();
-      else if (!start())
-        return false;
+      if (!start()) return false;
     } catch (...) {
-      exception_ = std::current_exception();
+      take_current_exception();
     }
     settle();
     return true;
@@ -70,14 +82,14 @@ class operation : public runnable {
   [[nodiscard]] virtual bool keeps_alive() const noexcept { return holding_; }
 
   void require_unused() const {
-    if (stage_ != stage::unused) throw usage_error("rondo: an operation was awaited twice");
+    if (stage_ != stage::unused) throw_awaited_twice();
   }
 
   [[nodiscard]] bool waiting() const noexcept { return stage_ == stage::waiting; }
   [[nodiscard]] bool cancel_requested() const noexcept { return cancel_requested_; }
-  [[nodiscard]] bool was_cancelled() const noexcept { return cancelled_; }
-  [[nodiscard]] bool failed() const noexcept { return error_ != 0 || exception_; }
-  [[nodiscard]] bool succeeded() const noexcept { return !cancelled_ && !failed(); }
+  [[nodiscard]] bool was_cancelled() const noexcept { return (trouble_ & cancelled_bit) != 0; }
+  [[nodiscard]] bool failed() const noexcept { return (trouble_ & failed_bit) != 0; }
+  [[nodiscard]] bool succeeded() const noexcept { return trouble_ == 0; }
 
   /// Empty if it did not fail, or failed with an exception.
   [[nodiscard]] std::error_code error_code() const noexcept {
@@ -95,17 +107,28 @@ class operation : public runnable {
     }
   }
 
-  void throw_unless_succeeded() const {
+  [[gnu::always_inline]] void throw_unless_succeeded() const {
     if (!succeeded()) throw_outcome();
   }
 
   /// Takes the value of an operation that succeeded.
   void value() const noexcept {}
 
-  void set_error(int number) noexcept { error_ = number; }
-  void set_error(errc code) noexcept { error_ = -static_cast<int>(code); }
-  void set_exception(std::exception_ptr thrown) noexcept { exception_ = std::move(thrown); }
-  void set_cancelled(bool is_cancelled = true) noexcept { cancelled_ = is_cancelled; }
+  /// These three do nothing for 0 or null.
+  void set_error(int number) noexcept {
+    if (number == 0) return;
+    error_ = number;
+    trouble_ |= failed_bit;
+  }
+  void set_error(errc code) noexcept { set_error(-static_cast<int>(code)); }
+  void set_exception(std::exception_ptr thrown) noexcept {
+    if (!thrown) return;
+    exception_ = std::move(thrown);
+    trouble_ |= failed_bit;
+  }
+  void set_cancelled(bool is_cancelled = true) noexcept {
+    trouble_ = (trouble_ & failed_bit) | (is_cancelled ? cancelled_bit : 0);
+  }
 
   /// Ends the wait. The waiter goes on from the tick queue, or in the next pending phase.
   void finish() noexcept {
@@ -115,7 +138,7 @@ class operation : public runnable {
 
   /// Ends the wait and runs the waiter, which may destroy the operation. Only for code that the
   /// loop itself called.
-  void finish_now() noexcept {
+  [[gnu::always_inline]] void finish_now() noexcept {
     settle();
     waiter_->on_finished(*this);
   }
@@ -138,7 +161,7 @@ class operation : public runnable {
         starts_when_cancelled_(other.starts_when_cancelled_) {
     if (stage_ == stage::waiting) fatal("an operation was moved while a task awaited it");
   }
-  ~operation() = default;
+  [[gnu::always_inline]] ~operation() = default;
 
   /// True if it finished at once. It may throw only while nothing refers to the operation.
   virtual bool start() = 0;
@@ -154,9 +177,10 @@ class operation : public runnable {
 
   /// Fails or is cancelled just as `other` was.
   void adopt_outcome(const operation& other) noexcept {
+    if (succeeded() && other.succeeded()) return;
     error_ = other.error_;
     exception_ = other.exception_;
-    cancelled_ = other.cancelled_;
+    trouble_ = other.trouble_;
   }
 
   /// For `return fail(...)` in `start`.
@@ -170,14 +194,38 @@ class operation : public runnable {
  private:
   enum class stage : std::uint8_t { unused, waiting, finished };
 
-  void settle() noexcept {
+  static constexpr std::uint8_t cancelled_bit = 1;
+  static constexpr std::uint8_t failed_bit = 2;
+
+  [[gnu::always_inline]] void settle() noexcept {
     stage_ = stage::finished;
-    keep_alive(false);
+    if (holding_) {
+      holding_ = false;
+      --loop_->holds;
+    }
     unlink();
   }
 
+  [[gnu::noinline]] void take_current_exception() noexcept {
+    set_exception(std::current_exception());
+  }
+
+  [[gnu::noinline]] bool refuse(waiter& notified, bool already_cancelled) noexcept {
+    try {
+      require_unused();
+      loop_ = &scheduler::current();
+      set_cancelled();
+    } catch (...) {
+      take_current_exception();
+    }
+    waiter_ = &notified;
+    cancel_requested_ = already_cancelled;
+    stage_ = stage::finished;
+    return true;
+  }
+
   [[noreturn]] void throw_outcome() const {
-    if (cancelled_) throw cancelled{};
+    if (was_cancelled()) throw cancelled{};
     if (exception_) std::rethrow_exception(exception_);
     throw error(error_code(), describe());
   }
@@ -190,7 +238,7 @@ class operation : public runnable {
   stage stage_ = stage::unused;
   bool starts_when_cancelled_ = false;
   bool cancel_requested_ = false;
-  bool cancelled_ = false;
+  std::uint8_t trouble_ = 0;
   bool holding_ = false;
 };
 

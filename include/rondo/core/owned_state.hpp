@@ -27,8 +27,8 @@ class owned_state {
   explicit operator bool() const noexcept { return static_cast<bool>(state_); }
 
   /// These throw if the handle is empty or belongs to another thread's loop.
-  State& operator*() const { return claimed(state_); }
-  State* operator->() const { return &claimed(state_); }
+  [[gnu::always_inline]] State& operator*() const { return claimed(state_); }
+  [[gnu::always_inline]] State* operator->() const { return &claimed(state_); }
 
   /// For what does not involve the loop, and so does not tie the handle to it.
   [[nodiscard]] State& unclaimed() const { return present(state_); }

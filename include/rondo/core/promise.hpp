@@ -3,6 +3,7 @@
 #include <concepts>
 #include <coroutine>
 #include <exception>
+#include <optional>
 #include <rondo/base/log.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/foreign.hpp>
@@ -36,7 +37,9 @@ class operation_awaiter {
       : chain_(chain), operation_(std::forward<Operation>(awaited)) {}
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
-  bool await_suspend(std::coroutine_handle<> /*self*/) { return chain_.suspend_for(operation_); }
+  [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<> /*self*/) {
+    return chain_.suspend_for(operation_);
+  }
   decltype(auto) await_resume() {
     operation_.throw_unless_succeeded();
     return operation_.value();
@@ -47,11 +50,41 @@ class operation_awaiter {
   Operation operation_;
 };
 
+/// One that usually need not wait, and can tell so for less than it costs to make its operation.
+template <class T>
+concept quick_awaitable = awaitable_handle<T> && requires(T& handle) {
+  { handle.try_now() } -> std::same_as<bool>;
+};
+
+template <quick_awaitable Handle>
+class quick_awaiter {
+ public:
+  quick_awaiter(strand& chain, Handle& awaited) noexcept : chain_(chain), handle_(awaited) {}
+
+  [[gnu::always_inline]] bool await_ready() {
+    return chain_.may_go_on() && handle_.try_now() && chain_.go_on();
+  }
+  bool await_suspend(std::coroutine_handle<> /*self*/) {
+    return chain_.suspend_for(slow_.emplace(operation_for(handle_)));
+  }
+  [[gnu::always_inline]] decltype(auto) await_resume() {
+    if (!slow_) return handle_.value();
+    slow_->throw_unless_succeeded();
+    return slow_->value();
+  }
+
+ private:
+  strand& chain_;
+  Handle& handle_;
+  std::optional<decltype(operation_for(std::declval<Handle&>()))> slow_;
+};
+
 /// Passes control to the frame that is owed the result.
 class return_awaiter : public std::suspend_always {
  public:
   template <std::derived_from<frame> Promise>
-  std::coroutine_handle<> await_suspend(std::coroutine_handle<Promise> self) const noexcept {
+  [[gnu::always_inline]] std::coroutine_handle<> await_suspend(
+      std::coroutine_handle<Promise> self) const noexcept {
     return self.promise().chain->transfer_to(self.promise().caller);
   }
 };
@@ -104,7 +137,10 @@ class promise_base : public frame {
   template <awaitable_handle Handle>
   auto await_transform(Handle&& awaited, location at = location::current()) {
     awaiting_at = at;
-    return operation_awaiter<decltype(operation_for(awaited))>(*chain, operation_for(awaited));
+    if constexpr (quick_awaitable<Handle>)
+      return quick_awaiter<std::remove_reference_t<Handle>>(*chain, awaited);
+    else
+      return operation_awaiter<decltype(operation_for(awaited))>(*chain, operation_for(awaited));
   }
 
   template <foreign_awaitable Awaitable>
@@ -131,9 +167,11 @@ class unique_frame {
     std::swap(promise_, other.promise_);
     return *this;
   }
-  ~unique_frame() {
+  [[gnu::always_inline]] ~unique_frame() {
     if (promise_ != nullptr) promise_->handle.destroy();
   }
+
+  void reset() noexcept { const unique_frame dropped(std::move(*this)); }
 
   explicit operator bool() const noexcept { return promise_ != nullptr; }
   Promise& operator*() const noexcept { return *promise_; }

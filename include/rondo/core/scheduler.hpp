@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <exception>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <rondo/base/mailbox.hpp>
 #include <rondo/core/activity.hpp>
 #include <rondo/core/context.hpp>
+#include <rondo/core/frame.hpp>
 #include <rondo/core/phase.hpp>
 #include <rondo/core/timer_queue.hpp>
 #include <string>
@@ -35,8 +37,6 @@ struct phase_queue {
   std::size_t refs = 0;
 };
 
-class strand;
-
 /// A task that no other task contains.
 class root_task : public list_hook<root_task> {
  public:
@@ -59,7 +59,7 @@ class loop_bound : public list_hook<loop_bound> {
   loop_bound(loop_bound&&) = delete;
 
   /// Throws if the handle belongs to another thread's loop.
-  void claim() {
+  [[gnu::always_inline]] void claim() {
     if (owner_ != thread_scheduler) rebind();
   }
   /// The same for destructors, which abort instead. A forked child may destroy what it inherited.
@@ -106,6 +106,10 @@ class scheduler {
 
   void wake(runnable& item) noexcept { (spend_budget() ? ticks : pending).push_back(item); }
 
+  [[nodiscard]] phase_queue& queue_for(phase which) noexcept {
+    return phase_queues[static_cast<std::size_t>(which)];
+  }
+
   void cancel_all() noexcept {
     ending = true;
     for (root_task& root : roots) root.cancel();
@@ -124,8 +128,18 @@ class scheduler {
   /// For diagnostics that run on other threads.
   [[nodiscard]] std::shared_ptr<activity_window> window() {
     if (!window_) window_ = std::make_shared<activity_window>(doing);
+    watched = true;
+    publish_running();
     return window_;
   }
+
+  void publish_running() noexcept {
+    const frame* const innermost = running->innermost;
+    doing.task = running->task;
+    doing.function = innermost != nullptr ? innermost->function : std::source_location();
+  }
+
+  [[nodiscard]] context* current_context() const noexcept { return running->inherited.get(); }
 
   activity doing;
   intrusive_list<observer> observers;
@@ -133,8 +147,10 @@ class scheduler {
   int budget = full_budget;
   /// How many tasks are running inside one another on the stack.
   int nesting = 0;
-  /// That of the running task.
-  context* current_context = nullptr;
+  /// Never null: between tasks it is `outside_tasks_`.
+  const running_code* running = &outside_tasks_;
+  /// Diagnostics have asked to be told what runs.
+  bool watched = false;
 
   /// Waits, other than those for a phase, that keep the loop alive.
   std::size_t holds = 0;
@@ -154,10 +170,8 @@ class scheduler {
 
   intrusive_list<runnable> ticks;
   intrusive_list<runnable> pending;
-  phase_queue idle;
-  phase_queue prepare;
-  phase_queue check;
-  phase_queue close;
+  /// Only idle, prepare, check and close are waited for.
+  std::array<phase_queue, static_cast<std::size_t>(phase::timers)> phase_queues;
 
   /// Newest first, so that a task is cancelled before the one that spawned it.
   intrusive_list<root_task> roots;
@@ -170,6 +184,8 @@ class scheduler {
   std::shared_ptr<activity_window> window_;
 
  private:
+  running_code outside_tasks_;
+
   [[noreturn]] static void throw_no_loop() {
     throw usage_error(
         "rondo: no loop is running on this thread. Start one with rondo::run; another thread "
@@ -185,7 +201,7 @@ inline void loop_bound::rebind() {
 }
 
 inline void loop_bound::verify_thread() const noexcept {
-  if (owner_ != nullptr && owner_ != thread_scheduler && !owner_->forked)
+  if (owner_ != thread_scheduler && owner_ != nullptr && !owner_->forked)
     fatal("a handle was closed or destroyed on another thread than its loop's");
 }
 
@@ -193,25 +209,32 @@ inline void loop_bound::verify_thread() const noexcept {
 class context_scope {
  public:
   context_scope(scheduler& owner, context* inner) noexcept
-      : owner_(owner), outer_(std::exchange(owner.current_context, inner)) {}
+      : owner_(owner),
+        inner_{ref_ptr(inner), owner.running->innermost, owner.running->task},
+        outer_(std::exchange(owner.running, &inner_)) {}
   context_scope(context_scope&&) = delete;
-  ~context_scope() { owner_.current_context = outer_; }
+  ~context_scope() { owner_.running = outer_; }
 
  private:
   scheduler& owner_;
-  context* outer_;
+  running_code inner_;
+  const running_code* outer_;
 };
+
+[[noreturn]] inline void throw_empty_handle() {
+  throw usage_error("rondo: this handle is empty or was moved from");
+}
 
 /// The state behind a handle, or an error if the handle was moved from.
 template <std::derived_from<loop_bound> State>
-State& present(const ref_ptr<State>& state) {
-  if (!state) throw usage_error("rondo: this handle is empty or was moved from");
+[[gnu::always_inline]] inline State& present(const ref_ptr<State>& state) {
+  if (!state) throw_empty_handle();
   return *state;
 }
 
 /// The same, for use on this thread's loop.
 template <std::derived_from<loop_bound> State>
-State& claimed(const ref_ptr<State>& state) {
+[[gnu::always_inline]] inline State& claimed(const ref_ptr<State>& state) {
   present(state).claim();
   return *state;
 }

@@ -22,7 +22,7 @@ class [[nodiscard]] scope_operation : public wrapper<Inner> {
 
  private:
   bool start() final {
-    link_->outer = ref_ptr(this->loop().current_context);
+    link_->outer = ref_ptr(this->loop().current_context());
     const context_scope inside(this->loop(), link_.get());
     return wrapper<Inner>::start();
   }

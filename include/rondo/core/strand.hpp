@@ -2,9 +2,9 @@
 
 #include <coroutine>
 #include <exception>
-#include <rondo/base/block_cache.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/context.hpp>
+#include <rondo/core/frame.hpp>
 #include <rondo/core/operation.hpp>
 #include <rondo/core/scheduler.hpp>
 #include <source_location>
@@ -14,52 +14,41 @@
 
 namespace rondo::detail {
 
-class strand;
-
-/// One coroutine's place in a chain of awaits.
-struct frame : pooled {
-  std::coroutine_handle<> handle;
-  strand* chain = nullptr;
-  /// Null for the outermost.
-  frame* caller = nullptr;
-  std::exception_ptr exception;
-  std::source_location function;
-  std::source_location awaiting_at;
-};
-
 /// A chain of coroutines that await one another, seen from outside as one operation. It is the
 /// unit of cancellation, and only its innermost coroutine ever waits.
 ///
 /// The stack stays bounded whether or not the compiler makes tail calls: control passes straight
 /// from frame to frame, but returns to `drive` every so many hops.
-class strand : public operation, private waiter {
+class strand : private waiter, public operation {
  public:
   static constexpr std::string_view dump_label = "task";
 
   /// Where an `await_suspend` should go to run `next`; null ends the strand.
-  [[nodiscard]] std::coroutine_handle<> transfer_to(frame* next) noexcept {
-    innermost_ = next;
+  [[nodiscard, gnu::always_inline]] std::coroutine_handle<> transfer_to(frame* next) noexcept {
+    code_.innermost = next;
     if (next == nullptr || --hops_left_ == 0) return std::noop_coroutine();
     loop().doing.function = next->function;
     return next->handle;
   }
 
   /// Begins `awaited` for the innermost coroutine. True if that must suspend.
-  [[nodiscard]] bool suspend_for(operation& awaited) {
-    awaited.require_unused();
+  [[nodiscard, gnu::always_inline]] bool suspend_for(operation& awaited) {
+    if (cancel_requested() || !awaited.can_begin()) [[unlikely]]
+      return suspend_with_care(awaited);
     awaited_ = &awaited;
-    if (!awaited.begin(*this, cancel_requested())) return true;
-    if (loop().forked || loop().spend_budget()) {
-      awaited_ = nullptr;
-      return false;
-    }
-    loop().pending.push_back(awaited);
+    return !awaited.begin_checked(*this) || must_give_way();
+  }
+
+  /// Whether an await may finish without suspending. One that does so calls `go_on`.
+  [[nodiscard]] bool may_go_on() const noexcept { return !cancel_requested() && loop().budget > 0; }
+  bool go_on() const noexcept {
+    static_cast<void>(loop().spend_budget());
     return true;
   }
 
   [[nodiscard]] std::string describe() const override {
-    if (awaited_ == nullptr) return std::string("task ").append(short_name(function_));
-    const std::source_location& at = innermost_->awaiting_at;
+    if (awaited_ == nullptr) return std::string("task ").append(short_name(code_.task));
+    const std::source_location& at = code_.innermost->awaiting_at;
     return awaited_->describe() + " at " + at.file_name() + ':' + std::to_string(at.line());
   }
 
@@ -72,8 +61,8 @@ class strand : public operation, private waiter {
   [[nodiscard]] bool suspended() const noexcept {
     return awaited_ != nullptr && awaited_->waiting();
   }
-  [[nodiscard]] const frame* innermost() const noexcept { return innermost_; }
-  [[nodiscard]] context* inherited_context() const noexcept { return context_.get(); }
+  [[nodiscard]] const frame* innermost() const noexcept { return code_.innermost; }
+  [[nodiscard]] context* inherited_context() const noexcept { return code_.inherited.get(); }
 
   // The strand queues itself when it has to put off running, or handing on a cancellation.
   void run() noexcept final {
@@ -93,9 +82,9 @@ class strand : public operation, private waiter {
   /// For `start`: runs `outermost` up to its first suspension. True if it returned instead.
   bool launch(frame& outermost) noexcept {
     outermost.chain = this;
-    innermost_ = &outermost;
-    function_ = outermost.function;
-    context_ = ref_ptr(loop().current_context);
+    code_.innermost = &outermost;
+    code_.task = outermost.function;
+    if (context* const inherited = loop().current_context()) code_.inherited = ref_ptr(inherited);
     const nesting_guard nested(loop());
     return drive();
   }
@@ -103,9 +92,8 @@ class strand : public operation, private waiter {
   /// Called once the outermost coroutine has returned, to take its result.
   virtual void collect() noexcept = 0;
 
-  /// Ends the way that `outermost` did.
+  /// Ends the way that `outermost`, which threw, did.
   void adopt_exception(const frame& outermost) noexcept {
-    if (!outermost.exception) return;
     try {
       std::rethrow_exception(outermost.exception);
     } catch (const cancelled&) {
@@ -135,25 +123,24 @@ class strand : public operation, private waiter {
     int& depth_;
   };
 
-  class on_stage {
-   public:
-    explicit on_stage(strand& running) noexcept
-        : owner_(running.loop()), task_(owner_.doing.task), function_(owner_.doing.function) {
-      owner_.doing.task = running.function_;
-      for (observer& each : owner_.observers) each.on_resume(running.innermost_->function);
-    }
-    on_stage(on_stage&&) = delete;
-    ~on_stage() {
-      for (observer& each : owner_.observers) each.on_suspend();
-      owner_.doing.task = task_;
-      owner_.doing.function = function_;
-    }
+  [[gnu::noinline]] bool suspend_with_care(operation& awaited) {
+    awaited.require_unused();
+    awaited_ = &awaited;
+    if (!awaited.begin(*this, cancel_requested())) return true;
+    if (!loop().forked) return must_give_way();
+    awaited_ = nullptr;
+    return false;
+  }
 
-   private:
-    scheduler& owner_;
-    std::source_location task_;
-    std::source_location function_;
-  };
+  // For an operation that finished at once.
+  [[gnu::always_inline]] bool must_give_way() noexcept {
+    if (!loop().spend_budget()) [[unlikely]] {
+      loop().pending.push_back(*awaited_);
+      return true;
+    }
+    awaited_ = nullptr;
+    return false;
+  }
 
   // Strands start, finish and cancel one another by plain calls. Past a depth that takes the
   // tick queue.
@@ -169,35 +156,56 @@ class strand : public operation, private waiter {
     resume();
   }
 
-  void resume() noexcept {
+  [[gnu::always_inline]] void resume() noexcept {
     const nesting_guard nested(loop());
     if (drive()) finish_now();
   }
 
-  bool drive() noexcept {
-    if (put_off()) return false;
-    const context_scope inherited(loop(), context_.get());
-    const on_stage seen(*this);
-    while (true) {
-      hops_left_ = max_hops;
-      loop().doing.function = innermost_->function;
-      innermost_->handle.resume();
-      if (innermost_ == nullptr) break;
-      if (hops_left_ > 0) return false;
+  // True if the outermost coroutine returned.
+  [[gnu::always_inline]] bool drive() noexcept {
+    if (put_off()) [[unlikely]]
+      return false;
+    scheduler& owner = loop();
+    const running_code* const outer = std::exchange(owner.running, &code_);
+    if (owner.watched) [[unlikely]]
+      announce_resume();
+    hops_left_ = max_hops;
+    code_.innermost->handle.resume();
+    if (hops_left_ == 0) [[unlikely]]
+      keep_hopping();
+    const bool returned = code_.innermost == nullptr;
+    if (returned) collect();
+    owner.running = outer;
+    if (owner.watched) [[unlikely]]
+      announce_suspend();
+    return returned;
+  }
+
+  [[gnu::noinline]] void keep_hopping() noexcept {
+    while (hops_left_ == 0) {
       if (!loop().spend_budget()) {
         loop().pending.push_back(*this);
-        return false;
+        return;
       }
+      hops_left_ = max_hops;
+      loop().doing.function = code_.innermost->function;
+      code_.innermost->handle.resume();
     }
-    collect();
-    return true;
+  }
+
+  [[gnu::noinline]] void announce_resume() noexcept {
+    loop().publish_running();
+    for (observer& each : loop().observers) each.on_resume(code_.innermost->function);
+  }
+
+  [[gnu::noinline]] void announce_suspend() noexcept {
+    loop().publish_running();
+    for (observer& each : loop().observers) each.on_suspend();
   }
 
   int hops_left_ = 0;
-  frame* innermost_ = nullptr;
   operation* awaited_ = nullptr;
-  ref_ptr<context> context_;
-  std::source_location function_;
+  running_code code_;
 };
 
 }  // namespace rondo::detail

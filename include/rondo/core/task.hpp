@@ -57,6 +57,10 @@ class [[nodiscard]] task {
   using promise_type = detail::task_promise<T>;
   using value_type = T;
 
+  task(task&&) noexcept = default;
+  task& operator=(task&&) noexcept = default;
+  [[gnu::always_inline]] ~task() = default;
+
  private:
   friend promise_type;
   friend detail::unique_frame<promise_type> detail::take_frame<T>(task& from);
@@ -73,12 +77,14 @@ inline constexpr bool is_task = false;
 template <result_value T>
 inline constexpr bool is_task<task<T>> = true;
 
+[[noreturn]] inline void throw_cancelled() { throw cancelled{}; }
+
 [[noreturn]] inline void throw_spent_task() {
   throw usage_error("rondo: a task was awaited twice, or after it was moved from");
 }
 
 template <result_value T>
-unique_frame<task_promise<T>> take_frame(task<T>& from) {
+[[gnu::always_inline]] inline unique_frame<task_promise<T>> take_frame(task<T>& from) {
   if (!from.frame_) throw_spent_task();
   return std::move(from.frame_);
 }
@@ -88,7 +94,7 @@ template <result_value T>
 class task_awaiter : public std::suspend_always {
  public:
   task_awaiter(frame& caller, task<T>&& awaited) : callee_(take_frame(awaited)) {
-    if (caller.chain->cancel_requested()) throw cancelled{};
+    if (caller.chain->cancel_requested()) throw_cancelled();
     callee_->caller = &caller;
     callee_->chain = caller.chain;
   }
@@ -98,7 +104,7 @@ class task_awaiter : public std::suspend_always {
   }
 
   T await_resume() {
-    if (callee_->exception) std::rethrow_exception(callee_->exception);
+    if (callee_->exception) callee_->rethrow();
     return callee_->take();
   }
 
@@ -127,13 +133,15 @@ class task_operation : public strand {
   bool start() override { return launch(*body_); }
 
   void collect() noexcept override {
-    adopt_exception(*body_);
     try {
-      if (succeeded()) result_.move_from(*body_);
+      if (body_->exception)
+        adopt_exception(*body_);
+      else
+        result_.move_from(*body_);
     } catch (...) {
       set_exception(std::current_exception());
     }
-    body_ = {};
+    body_.reset();
   }
 
  private:

@@ -32,7 +32,7 @@ class task_local {
   /// The running task's value; null outside any scope, and on a thread with no loop.
   [[nodiscard]] T* get() const noexcept {
     if (detail::thread_scheduler == nullptr) return nullptr;
-    detail::context* link = detail::thread_scheduler->current_context;
+    detail::context* link = detail::thread_scheduler->current_context();
     for (; link != nullptr; link = link->outer.get())
       if (void* const found = link->find(this)) return static_cast<T*>(found);
     return nullptr;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/intrusive_list.hpp>
+#include <utility>
 
 namespace rondo::detail {
 
@@ -27,6 +28,10 @@ class timer_entry : public list_hook<timer_entry> {
  private:
   friend class timer_queue;
   time_point due_;
+  /// Its place in the order of arming.
+  std::uint64_t turn_ = 0;
+  /// One that was filed in the same slot a little earlier, and may be gone. Only for prefetching.
+  const void* earlier_ = nullptr;
 };
 
 /// Gives timers in order of deadline, to the nanosecond, and equal ones in order of arming.
@@ -39,7 +44,10 @@ class timer_queue {
  public:
   /// Also re-arms.
   void arm(timer_entry& entry, time_point due) noexcept {
-    entry.due_ = due;
+    const time_point before = std::exchange(entry.due_, due);
+    entry.turn_ = ++armings_;
+    // One that is put off stays where it is, and is filed anew when its old slot's time comes.
+    if (entry.armed() && before > pass_time_ && due >= before) return;
     if (due <= pass_time_)
       overdue_.push_back(entry);
     else
@@ -47,7 +55,7 @@ class timer_queue {
   }
 
   /// No timer is due before this; `time_point::max()` if there is none. A timer that was disarmed
-  /// may still count.
+  /// or put off may still count.
   [[nodiscard]] time_point next_due() noexcept {
     if (!overdue_.empty()) return pass_time_;
     const slot* const first = first_slot();
@@ -57,7 +65,7 @@ class timer_queue {
   /// Starts a pass over what is due at `now`. Timers armed from here on wait for the next one.
   void begin_pass(time_point now) noexcept {
     pass_time_ = now;
-    overdue_.sort([](const timer_entry& a, const timer_entry& b) { return a.due_ < b.due_; });
+    overdue_.sort(&runs_before);
     ready_.splice_back(overdue_);
   }
 
@@ -68,7 +76,8 @@ class timer_queue {
       if (first == nullptr || first->earliest > pass_time_) return nullptr;
       cursor_ = first->earliest;
       intrusive_list<timer_entry> moving = std::move(first->entries);
-      while (timer_entry* const entry = moving.pop_front()) file(*entry);
+      while (!moving.empty()) refile(moving.back());
+      ready_.sort(&runs_before);
     }
     return ready_.pop_front();
   }
@@ -81,10 +90,29 @@ class timer_queue {
   struct slot {
     intrusive_list<timer_entry> entries;
     time_point earliest;
+    std::size_t filed = 0;
+    std::array<const void*, 8> latest{};
   };
+
+  static bool runs_before(const timer_entry& first, const timer_entry& second) noexcept {
+    return std::pair(first.due_, first.turn_) < std::pair(second.due_, second.turn_);
+  }
 
   static std::uint64_t bits(time_point moment) noexcept {
     return static_cast<std::uint64_t>(moment.time_since_epoch().count());
+  }
+
+  // With many timers, following a list and then resuming each task would wait on memory at every
+  // step. A timer lies in its task's frame, so what is around it is needed as soon as it is due.
+  void refile(timer_entry& entry) noexcept {
+    __builtin_prefetch(entry.earlier_);
+    if (entry.due_ - cursor_ < std::chrono::microseconds(256)) {
+      const auto address = reinterpret_cast<std::uintptr_t>(&entry);
+      for (std::uintptr_t line = address - 448; line < address + 192; line += 64)
+        __builtin_prefetch(
+            reinterpret_cast<const void*>(line));  // NOLINT(performance-no-int-to-ptr)
+    }
+    file(entry);
   }
 
   void file(timer_entry& entry) noexcept {
@@ -99,6 +127,7 @@ class timer_queue {
     entry.unlink();
     home.earliest = home.entries.empty() ? entry.due_ : std::min(home.earliest, entry.due_);
     home.entries.push_back(entry);
+    entry.earlier_ = std::exchange(home.latest[home.filed++ % home.latest.size()], &entry);
     used_slots_[level] |= std::uint64_t{1} << digit;
     used_levels_ |= 1U << level;
   }
@@ -117,6 +146,7 @@ class timer_queue {
 
   time_point cursor_;
   time_point pass_time_;
+  std::uint64_t armings_ = 0;
   unsigned used_levels_ = 0;
   std::array<std::uint64_t, digits> used_slots_{};
   intrusive_list<timer_entry> ready_;

@@ -26,12 +26,13 @@ class phase_wait : public operation {
     return std::string(ref_ ? "" : "an unref'd ") + "wait for the " + to_string(phase_) + " phase";
   }
 
-  [[nodiscard]] bool keeps_alive() const noexcept override { return ref_ && queue_ != nullptr; }
+  [[nodiscard]] bool keeps_alive() const noexcept override { return counted_; }
 
   void enqueue() noexcept {
-    queue_ = &queue_for(loop());
-    queue_->waiting.push_back(*this);
-    if (ref_) ++queue_->refs;
+    phase_queue& queue = loop().queue_for(phase_);
+    queue.waiting.push_back(*this);
+    counted_ = ref_;
+    queue.refs += counted_ ? 1 : 0;
   }
 
  protected:
@@ -41,15 +42,8 @@ class phase_wait : public operation {
   }
 
  private:
-  [[nodiscard]] phase_queue& queue_for(scheduler& owner) const noexcept {
-    if (phase_ == phase::check) return owner.check;
-    if (phase_ == phase::close) return owner.close;
-    return phase_ == phase::idle ? owner.idle : owner.prepare;
-  }
-
   void dequeue() noexcept {
-    if (phase_queue* const queue = std::exchange(queue_, nullptr); queue != nullptr && ref_)
-      --queue->refs;
+    loop().queue_for(phase_).refs -= std::exchange(counted_, false) ? 1 : 0;
   }
 
   void run() noexcept final {
@@ -64,7 +58,8 @@ class phase_wait : public operation {
 
   phase phase_;
   bool ref_ = true;
-  phase_queue* queue_ = nullptr;
+  /// It is among its queue's `refs`.
+  bool counted_ = false;
 };
 
 class tick_wait final : public operation {

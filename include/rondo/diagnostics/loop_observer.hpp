@@ -14,6 +14,7 @@ class loop_observer : private observer, private loop_bound {
   loop_observer() {
     scheduler::current().observers.push_back(*this);
     claim();
+    owner()->watched = true;
   }
   ~loop_observer() { verify_thread(); }
 

@@ -78,6 +78,68 @@ class [[nodiscard]] channel_receive final : public channel_operation<T, channel_
   }
 };
 
+/// A channel for one await.
+template <std::move_constructible T>
+class channel_ticket {
+ public:
+  explicit channel_ticket(channel_state<T>& state) noexcept : state_(&state) {}
+  channel_ticket(channel_ticket&&) noexcept = default;
+  [[gnu::always_inline]] ~channel_ticket() = default;
+
+  [[nodiscard]] channel_state<T>& channel() const {
+    if (!state_ || used) throw_awaited_twice();
+    return *state_;
+  }
+  [[nodiscard]] channel_state<T>& use() {
+    channel_state<T>& state = channel();
+    used = true;
+    return state;
+  }
+
+  bool used = false;
+
+ private:
+  ref_ptr<channel_state<T>> state_;
+};
+
+template <std::move_constructible T>
+class [[nodiscard]] quick_send {
+ public:
+  template <class... Args>
+  explicit quick_send(channel_state<T>& to, Args&&... message)
+      : ticket_(to), offer_(std::forward<Args>(message)...) {}
+
+  bool try_now() {
+    return ticket_.used = ticket_.channel().try_send(offer_.message()) == send_status::sent;
+  }
+  void value() const noexcept {}
+
+ private:
+  friend channel_send<T> operation_for(quick_send& self) {
+    return channel_send<T>(self.ticket_.use(), std::move(self.offer_));
+  }
+
+  channel_ticket<T> ticket_;
+  offer<T> offer_;
+};
+
+template <std::move_constructible T>
+class [[nodiscard]] quick_receive {
+ public:
+  explicit quick_receive(channel_state<T>& from) noexcept : ticket_(from) {}
+
+  bool try_now() { return ticket_.used = ticket_.channel().try_receive(message_); }
+  std::optional<T> value() { return std::move(message_); }
+
+ private:
+  friend channel_receive<T> operation_for(quick_receive& self) {
+    return channel_receive<T>(self.ticket_.use());
+  }
+
+  channel_ticket<T> ticket_;
+  std::optional<T> message_;
+};
+
 }  // namespace detail
 
 /// A bounded first-in, first-out queue between tasks of one loop. Copies of a channel are the same
@@ -97,17 +159,17 @@ class channel {
 
   /// Waits for room. `message` is moved from only on success, and must outlive the await. Throws
   /// `error` (`errc::closed`) if the channel is closed first.
-  detail::channel_send<T> send(T&& message) const {
-    return detail::channel_send<T>(core(), std::move(message));
+  detail::quick_send<T> send(T&& message) const {
+    return detail::quick_send<T>(core(), std::move(message));
   }
   /// Sends a copy of `source`, or a `T` made from it.
   template <detail::message_source<T> Source>
-  detail::channel_send<T> send(Source&& source) const {
-    return detail::channel_send<T>(core(), std::in_place, std::forward<Source>(source));
+  detail::quick_send<T> send(Source&& source) const {
+    return detail::quick_send<T>(core(), std::in_place, std::forward<Source>(source));
   }
 
   /// Gives the next message; nothing once the channel is closed and drained. Cancelling loses none.
-  detail::channel_receive<T> receive() const { return detail::channel_receive<T>(core()); }
+  detail::quick_receive<T> receive() const { return detail::quick_receive<T>(core()); }
 
   /// False, with `message` untouched, if the channel is full or closed.
   [[nodiscard]] bool try_send(T&& message) const {

@@ -27,26 +27,33 @@ class channel_party : public list_hook<channel_party> {
 /// A message on offer: the sender's own object, which is moved from only once it is accepted, or
 /// a copy.
 template <std::move_constructible T>
-class channel_sender : public channel_party {
+class offer {
  public:
-  explicit channel_sender(T&& message) noexcept {
+  explicit offer(T&& message) noexcept {
     if constexpr (std::is_trivially_copyable_v<T>)
       copy_.emplace(std::move(message));
     else
       borrowed_ = std::addressof(message);
   }
   template <class Source>
-  channel_sender(std::in_place_t tag, Source&& source) : copy_(tag, std::forward<Source>(source)) {}
+  offer(std::in_place_t tag, Source&& source) : copy_(tag, std::forward<Source>(source)) {}
 
   [[nodiscard]] T& message() noexcept { return copy_ ? *copy_ : *borrowed_; }
-
- protected:
-  channel_sender(channel_sender&&) = default;
-  ~channel_sender() = default;
 
  private:
   T* borrowed_ = nullptr;
   std::optional<T> copy_;
+};
+
+template <std::move_constructible T>
+class channel_sender : public channel_party, public offer<T> {
+ public:
+  using offer<T>::offer;
+  explicit channel_sender(offer<T>&& made) : offer<T>(std::move(made)) {}
+
+ protected:
+  channel_sender(channel_sender&&) = default;
+  ~channel_sender() = default;
 };
 
 template <std::move_constructible T>
@@ -90,7 +97,7 @@ class channel_core {
     if (!queue_.empty()) {
       into.emplace(std::move(queue_[0]));
       queue_.pop();
-      accept_next([this](T& message) { queue_.push(std::move(message)); });
+      if (!senders_.empty()) accept_next([this](T& message) { queue_.push(std::move(message)); });
       return true;
     }
     return accept_next([&into](T& message) { into.emplace(std::move(message)); }) || closed_;

@@ -32,7 +32,7 @@ class [[nodiscard]] finally_operation final : public operation, private waiter {
 
  private:
   bool start() override {
-    context_ = loop().current_context;
+    context_ = loop().current_context();
     return body_.begin(*this, cancel_requested()) && clean_up();
   }
 

@@ -65,7 +65,7 @@ class gathering : public operation, private waiter {
   // others whenever it is always ready.
   bool start() final {
     if (goal_ == goal::any && size() == 0) throw usage_error("rondo: when_any of nothing");
-    context_ = loop().current_context;
+    context_ = loop().current_context();
     for (std::size_t index = 0; index < size(); ++index) {
       operation& next = child(index);
       if (next.begin(*this, cancel_requested() || failed_ != nullptr)) record(next);

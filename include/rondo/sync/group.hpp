@@ -47,7 +47,7 @@ class nursery : public operation, private waiter {
   };
 
   void add(std::unique_ptr<child> added) noexcept {
-    added->context_ = ref_ptr(loop().current_context);
+    added->context_ = ref_ptr(loop().current_context());
     queued_.push_back(*added.release());
     ++children_;
     if (carry_on()) finish();
@@ -89,7 +89,7 @@ class nursery : public operation, private waiter {
 
   bool launch(strand& body) noexcept {
     body_ = &body;
-    context_ = loop().current_context;
+    context_ = loop().current_context();
     if (!body.begin(*this, false)) return false;
     record_body();
     return carry_on();

@@ -37,8 +37,9 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
     claim();
     if (cancelled_) return;
     fired_ = false;
+    const bool was_armed = armed();
     host.timers.arm(*this, period_.after(host.now()));
-    update_waiters();
+    if (!was_armed) update_waiters();
   }
 
   void refresh(delay period) {

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <rondo/base/block_cache.hpp>
+#include <rondo/core/context.hpp>
+#include <source_location>
+
+namespace rondo::detail {
+
+class strand;
+
+/// One coroutine's place in a chain of awaits.
+struct frame : pooled {
+  [[noreturn]] void rethrow() const { std::rethrow_exception(exception); }
+
+  std::coroutine_handle<> handle;
+  strand* chain = nullptr;
+  /// Null for the outermost.
+  frame* caller = nullptr;
+  std::exception_ptr exception;
+  std::source_location function;
+  std::source_location awaiting_at;
+};
+
+/// What the loop knows of the code that is running.
+struct running_code {
+  ref_ptr<context> inherited;
+  /// Null outside any task, and once the task has returned.
+  frame* innermost = nullptr;
+  /// The task's outermost coroutine.
+  std::source_location task;
+};
+
+}  // namespace rondo::detail
