@@ -1,5 +1,9 @@
+#include <chrono>
+#include <functional>
 #include <optional>
+#include <rondo/diagnostics.hpp>
 #include <rondo/https.hpp>
+#include <rondo/os/graceful_shutdown.hpp>
 #include <stdexcept>
 #include <utility>
 
@@ -12,9 +16,11 @@ namespace http = rondo::http;
 namespace tls = rondo::tls;
 
 constexpr const char* usage =
-    R"(usage: http_server [--root DIR] [--cert FILE --key FILE] [--host HOST] [--port PORT]
+    R"(usage: http_server [--root DIR] [--cert FILE --key FILE] [--stall-ms N] [--grace SECONDS]
+                   [--host HOST] [--port PORT]
 An HTTP/1.1 server, over TLS if it is given a certificate and its key in PEM files. The default
-address is 127.0.0.1:8080; port 0 picks a free one.
+address is 127.0.0.1:8080; port 0 picks a free one. SIGTERM drains it for up to the grace period, 30
+seconds by default. SIGUSR1 prints its tasks. --stall-ms reports a loop that is blocked for that long.
   /             Hello, World!
   /echo         the request's body, up to 16 MiB
   /sleep?ms=N   answers after a timer
@@ -23,13 +29,27 @@ address is 127.0.0.1:8080; port 0 picks a free one.
   /stream?n=N   the numbers from 0 to N-1, streamed
   /files/NAME   the files in DIR)";
 
-rondo::task<> http_server(rondo::endpoint address, http::router routes,
-                          std::optional<tls::server_context> security) {
-  auto listener = example::listen(address);
-  if (security)
-    co_await rondo::https::serve(listener, *security, std::move(routes));
-  else
-    co_await http::serve(listener, std::move(routes));
+struct settings {
+  rondo::endpoint address;
+  rondo::delay grace;
+  /// 0 for no reports.
+  std::chrono::milliseconds stall;
+  std::optional<tls::server_context> security;
+};
+
+rondo::task<> serve(rondo::tcp_listener& listener, const settings& given, http::router routes) {
+  if (given.security) return rondo::https::serve(listener, *given.security, std::move(routes));
+  return http::serve(listener, std::move(routes));
+}
+
+rondo::task<> http_server(const settings& given, http::router routes) {
+  std::optional<rondo::stall_detector> detector;
+  if (given.stall.count() > 0) detector.emplace(given.stall);
+  rondo::dump_tasks_on_signal(SIGUSR1);
+  // Before the address is printed, so that whoever reads that may signal at once.
+  const rondo::graceful_shutdown shutdown({.grace = given.grace});
+  auto listener = example::listen(given.address);
+  co_await shutdown.run(listener, serve(listener, given, std::move(routes)));
 }
 
 std::optional<tls::server_context> take_security(example::command_line& arguments) {
@@ -42,13 +62,15 @@ std::optional<tls::server_context> take_security(example::command_line& argument
 }
 
 int start(example::command_line& arguments) {
-  const rondo::endpoint address = example::listen_address(arguments, 8080);
+  const settings given{example::listen_address(arguments, 8080),
+                       std::chrono::duration<double>(arguments.number("--grace", 30.0)),
+                       std::chrono::milliseconds(arguments.number("--stall-ms", 0, 1)),
+                       take_security(arguments)};
   http::router routes = example::routes();
   if (const auto root = arguments.option("--root"))
     routes.get("/files/*", http::static_files(*root));
-  const std::optional<tls::server_context> security = take_security(arguments);
   arguments.finish();
-  rondo::run(http_server, address, std::move(routes), security);
+  rondo::run(http_server, std::cref(given), std::move(routes));
   return 0;
 }
 

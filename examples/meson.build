@@ -17,7 +17,7 @@ foreach name : [
 endforeach
 
 # Only programs that include <rondo/tls.hpp> or <rondo/https.hpp> need this.
-openssl = dependency('openssl', version: '>=3.0', required: get_option('tests'))
+openssl = dependency('openssl', version: '>=3.0', required: get_option('tests').enabled())
 foreach name : openssl.found() ? ['http_get', 'http_server', 'reverse_proxy'] : []
   examples += {name: executable(name, name + '.cpp', dependencies: [rondo_dep, openssl])}
 endforeach

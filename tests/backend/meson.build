@@ -3,3 +3,13 @@ programs += {'backend': executable(
   'backend_test.cpp',
   dependencies: test_dep,
 )}
+
+counted = ['_Znwm', 'recv', 'send', 'sendmsg', 'epoll_wait', 'epoll_ctl', 'syscall',
+           'io_uring_submit_and_wait', 'io_uring_submit_and_wait_timeout',
+           'io_uring_submit_and_get_events']
+programs += {'counts': executable(
+  'counts_test',
+  'counts_test.cpp',
+  link_args: '-Wl,--wrap=' + ',--wrap='.join(counted),
+  dependencies: test_dep,
+)}

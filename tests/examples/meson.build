@@ -5,6 +5,7 @@ foreach name : [
   'echo_server',
   'http_client',
   'http_server',
+  'http_shutdown',
   'kv_server',
   'tcp_proxy',
   'tools',
