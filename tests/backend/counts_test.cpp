@@ -63,7 +63,8 @@ task<counts> steady_state(rondo::tcp_listener& listener, task<> server, std::str
   for (int pass = 0; pass < 3; ++pass) {
     so_far = {};
     co_await rondo::with_group([&](rondo::group& all) {
-      for (rondo::tcp_stream& each : clients) all.spawn(converse, &each, question, ending, &answers);
+      for (rondo::tcp_stream& each : clients)
+        all.spawn(converse, &each, question, ending, &answers);
     });
     spent = so_far;
   }

@@ -38,7 +38,7 @@ TEST_CASE("a result holds a value or a code") {
   const auto bad = rondo::result<int>::failure(errc::closed);
   CHECK((!bad && bad.error() == errc::closed && bad.value_or(3) == 3));
   CHECK_THROWS_AS(bad.value(), rondo::error);
-  CHECK(rondo::result<>().has_value());
+  CHECK((rondo::result<>().has_value() && rondo::result<int>(1) == 1 && bad != 1));
 }
 
 TEST_CASE("a buffer and a fifo behave like a string and a deque") {

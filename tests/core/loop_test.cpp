@@ -218,3 +218,23 @@ LOOP_TEST("shared libraries with hidden visibility have one loop and equal codes
     CHECK(report.timeout == errc::timed_out);
   }
 }
+
+TEST_CASE("an embedded loop asks to be run when a task has failed") {
+  rondo::loop host;
+  rondo::spawn([]() -> task<> {
+    throw std::runtime_error("at once");
+    co_return;
+  });
+  CHECK((host.alive() && host.timeout() == 0));
+  CHECK_THROWS_WITH(host.run_nowait(), "at once");
+}
+
+TEST_CASE("a timeout that was cancelled does not hold up the end of the loop") {
+  const auto main = []() -> task<> {
+    const rondo::event never;
+    rondo::spawn([&] { return rondo::with_timeout(1h, rondo::shield(never)); }).cancel();
+    co_await rondo::shield(never);
+  };
+  const auto ran = test::in_child([&] { rondo::run(main); });
+  CHECK_THAT(ran.output, has("Nothing keeps the loop alive"));
+}

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <memory>
 #include <rondo/pool.hpp>
 #include <rondo/sync.hpp>
@@ -346,3 +347,54 @@ TEST_CASE("a coroutine that g++ 12 miscompiles fails loudly, never silently") {
              (has("Add any local variable to") && has("without_locals")) || has("ran\n"));
 }
 #endif
+
+namespace {
+
+task<std::size_t> length_later(const std::string& text) {
+  co_await rondo::sleep(1s);
+  co_return std::strlen(text.c_str());
+}
+
+struct measurer {
+  task<std::size_t> length(const std::string& text) { return length_later(text); }
+};
+
+task<> respawn_in_scopes(int left, int* rounds) {
+  co_await rondo::immediate();
+  ++*rounds;
+  const auto again = [left, rounds]() -> task<> {
+    rondo::spawn(respawn_in_scopes, left - 1, rounds);
+    co_return;
+  };
+  if (left > 1) co_await rondo::with_domain([](const std::exception_ptr& /*failure*/) {}, again);
+}
+
+task<> deadlock_under(int depth) {
+  const rondo::event never;
+  if (depth == 0) co_await never;
+  if (depth > 0) co_await rondo::when_all(deadlock_under(depth - 1));
+}
+
+}  // namespace
+
+VIRTUAL_TEST("an argument that is converted for a reference lives as long as the task") {
+  const char* const text = "a literal that is too long to be kept inside a string";
+  const auto generic = [](const std::string& given, auto) { return length_later(given); };
+  const auto defaulted = [](const std::string& given = std::string(53, 'x')) {
+    return length_later(given);
+  };
+  const auto in_group = [](rondo::group&, const std::string& given) { return length_later(given); };
+  measurer object;
+  const auto lengths = co_await rondo::when_all(
+      rondo::spawn(length_later, text), rondo::spawn(generic, text, 0), rondo::spawn(defaulted),
+      rondo::spawn(std::ref(generic), text, 0), rondo::spawn(&measurer::length, &object, text),
+      rondo::spawn(&measurer::length, std::ref(object), text), rondo::with_group(in_group, text));
+  CHECK(lengths == std::make_tuple(53U, 53U, 53U, 53U, 53U, 53U, 53U));
+}
+
+TEST_CASE("100,000 nested domains are released, and a deadlock as deep is named") {
+  int rounds = 0;
+  rondo::run(respawn_in_scopes, 100'000, &rounds);
+  CHECK(rounds == 100'000);
+  CHECK_THROWS_WITH(rondo::run(deadlock_under, 100'000), has("Nothing keeps the loop alive"));
+}

@@ -1,6 +1,8 @@
 #include <rondo/io.hpp>
 #include <rondo/sync.hpp>
+#include <thread>
 
+#include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/sockets.hpp"
 #include "support/test.hpp"
@@ -100,4 +102,18 @@ LOOP_TEST("a flush that times out keeps exactly what is unsent") {
   const auto both = co_await rondo::when_all(output.shutdown(), test::read_to_end(pair.server));
   const bool same = std::get<1>(both) == large;
   CHECK(same);
+}
+
+TEST_CASE("writes to a stdout that is a file lose nothing beside another writer") {
+  constexpr int count = 5000;
+  const auto ran = test::in_child([] {
+    const std::jthread other([] {
+      for (int left = 20 * count; left > 0;)
+        left -= static_cast<int>(::write(STDOUT_FILENO, "b", 1));
+    });
+    rondo::run([]() -> task<> {
+      for (int left = count; left > 0; --left) co_await rondo::standard_output().write("a");
+    });
+  });
+  CHECK((std::ranges::count(ran.output, 'a') == count && ran.output.size() == 21 * count));
 }

@@ -223,3 +223,40 @@ TEST_CASE("when one core's loop fails, the others are cancelled and its error is
   CHECK_THROWS_WITH(rondo::run_per_core({.threads = 3}, test::listen_on_loopback(), body, &started),
                     "the third");
 }
+
+LOOP_TEST("a handler's second failure stays with the server, and does not reach the domain") {
+  auto listener = test::listen_on_loopback();
+  test::trace errors;
+  const auto record = [&errors](const std::exception_ptr& failure) {
+    errors.push_back(test::what_of(failure));
+  };
+  const auto fail_twice = [&listener](tcp_stream /*peer*/) {
+    listener.close();
+    return rondo::finally(test::fail_after(1ms, "first"), test::fail_after(1ms, "second"));
+  };
+  const tcp_stream client = co_await tcp_stream::connect(listener.local_address());
+  co_await rondo::with_domain(
+      [](const std::exception_ptr& /*failure*/) { FAIL_CHECK("escaped"); },
+      [&] { return rondo::serve(listener, {.on_error = record}, fail_twice); });
+  CHECK(errors == test::trace{"second", "first"});
+}
+
+TEST_CASE("a full server keeps the loop alive, even one that was set up before the loop") {
+  auto listener = std::make_optional(test::listen_on_loopback());
+  const auto wait = [](tcp_stream /*peer*/, const rondo::drain_signal& drain) -> task<> {
+    co_await drain;
+  };
+  for (const std::size_t limit : {1U, 2U}) {
+    listener = test::listen_on_loopback();
+    task<> server = rondo::serve(*listener, {.max_connections = limit}, wait);
+    rondo::run({.virtual_time = true}, [&]() -> task<> {
+      const tcp_stream client = co_await tcp_stream::connect(listener->local_address());
+      rondo::spawn([&]() -> task<> {
+        co_await rondo::sleep(1h).unref();
+        listener.reset();
+      });
+      co_await server;
+    });
+    CHECK(!listener);
+  }
+}

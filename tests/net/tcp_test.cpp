@@ -316,3 +316,28 @@ TEST_CASE("addresses are read strictly and printed plainly") {
   for (const char* const bad : {"host", "80", ":80", "host:", "host:65536", "::1:80", "[::1]"})
     CHECK_THROWS_WITH(rondo::endpoint::parse(bad), has("is not HOST:PORT"));
 }
+
+LOOP_TEST("a reset never passes for an orderly end, whichever call met it first") {
+  for (const bool by_writing : {false, true}) {
+    auto pair = co_await test::connect_pair();
+    pair.client.reset();
+    test::outcome first;
+    while (by_writing && !first.code) first = co_await outcome_of(pair.server.write("x"));
+    if (!by_writing) first = co_await outcome_of(pair.server.receive());
+    const auto later = co_await outcome_of(pair.server.receive());
+    CHECK((first.code == std::errc::connection_reset && later.code == first.code));
+  }
+}
+
+LOOP_TEST("duplicating a listener while it accepts loses no connection") {
+  auto listener = test::listen_on_loopback();
+  auto accepting = rondo::spawn([&] { return rondo::as_result(listener.accept()); });
+  co_await rondo::immediate();
+  auto other = listener.duplicate();
+  const rondo::unique_fd client(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  REQUIRE(::connect(client.get(), other.local_address().data(), other.local_address().size()) == 0);
+  listener.close();
+  const auto first = co_await accepting;
+  const auto second = co_await rondo::as_result(rondo::with_timeout(50ms, other.accept()));
+  CHECK(first.has_value() != second.has_value());
+}

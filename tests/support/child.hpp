@@ -1,6 +1,6 @@
 #pragma once
 
-#include <sys/mman.h>
+#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -23,7 +23,7 @@ struct child_result {
 /// Runs `body` in a forked child, for what changes or ends a process. The child must not use
 /// Catch2: it prints what it finds. An exception is printed and gives status 1.
 inline child_result in_child(std::invocable auto body) {
-  const rondo::unique_fd capture(::memfd_create("output", MFD_CLOEXEC));
+  const rondo::unique_fd capture(::open("/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600));
   std::fflush(nullptr);
   const pid_t pid = ::fork();
   if (pid == 0) {

@@ -231,5 +231,6 @@ VIRTUAL_TEST("finally cleans up after a value, a failure, and a cancellation ear
   };
   const auto timed = co_await outcome_of(rondo::with_timeout(1s, twice()));
   CHECK((value == 3 && failed.what == "body" && only.what == "own"));
-  CHECK((timed.code == errc::timed_out && cleaned == 4));
+  co_await rondo::finally(rondo::sleep(1s), [&cleaned](int step) { cleaned += step; }, 10);
+  CHECK((timed.code == errc::timed_out && cleaned == 14));
 }

@@ -45,7 +45,7 @@ inline chosen_backend choose_backend(backend wanted, const std::shared_ptr<mailb
   }
   if (wanted != backend::epoll) {
     try {
-      return {std::make_unique<uring_driver>(*inbox, ring_entries), backend::io_uring, reason};
+      return {std::make_unique<uring_driver>(inbox, ring_entries), backend::io_uring, reason};
     } catch (const error& refusal) {
       if (wanted == backend::io_uring) throw;
       reason = refusal.what();

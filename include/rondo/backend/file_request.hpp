@@ -25,6 +25,8 @@ class file_request : public request, public work {
 
   /// The file, or the folder that relative paths start from.
   int fd = AT_FDCWD;
+  /// It moves a position that others move too. Only the system calls lock that; the ring does not.
+  bool shares_position = false;
   int flags = 0;
   /// Permissions, or the fields that `statx` should fill.
   unsigned mode = 0;

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <atomic>
 #include <cerrno>
 #include <concepts>
 #include <cstdint>
@@ -24,7 +25,7 @@ struct source {
   /// A read that did not fill its buffer took all that there was. True of TCP.
   bool short_read_drains = false;
   /// Other loops may be accepting from the same socket.
-  bool shared = false;
+  std::atomic<bool> shared = false;
 
   // The backend's own notes.
   bool registered = false;

@@ -22,8 +22,8 @@ namespace rondo::detail {
 /// can name a descriptor that was closed and reused meanwhile.
 class uring_driver final : public driver {
  public:
-  uring_driver(const mailbox& inbox, unsigned entries)
-      : ring_(entries), buffers_(ring_), bell_(inbox.bell()) {
+  uring_driver(const std::shared_ptr<mailbox>& inbox, unsigned entries)
+      : ring_(entries), buffers_(ring_), inbox_(inbox) {
     // A sandbox may allow a ring to be made, yet not entered.
     watch_bell();
     if (const int number = ring_.enter({})) throw_errno(number, "io_uring_enter");
@@ -44,19 +44,26 @@ class uring_driver final : public driver {
 
   void start(file_request& call) override {
     call.notes = {};
-    queued_.push_back(call);
+    if (call.shares_position)
+      file_pool().submit(call, inbox_);
+    else
+      queued_.push_back(call);
   }
 
   void cancel(request& call) noexcept override {
     if (call.notes.cancel_wanted) return;
     call.notes.cancel_wanted = true;
-    if (call.notes.in_kernel) to_cancel_.push_back(call);
+    if (call.notes.in_kernel)
+      to_cancel_.push_back(call);
+    else if (is_file_opcode(call.code) && file_pool_gives_back(static_cast<file_request&>(call)))
+      finish(call, -ECANCELED);
   }
 
   void forget(source& target) noexcept override {
     if (target.in == nullptr && target.out == nullptr) return;
     // A connection that waits at a shared listener is left for a loop that stays.
-    if (target.shared && target.in != nullptr && !target.in->notes.has_result) {
+    if (target.shared && target.in != nullptr && target.in->notes.polling &&
+        !target.in->notes.has_result) {
       target.in->result = -ECANCELED;
       target.in->notes.has_result = true;
     }
@@ -95,6 +102,10 @@ class uring_driver final : public driver {
   static constexpr std::uint64_t cancel_tag = 0;
   static constexpr std::uint64_t bell_tag = 1;
 
+  static bool file_pool_gives_back(file_request& call) noexcept {
+    return call.shares_position && file_pool().withdraw(call);
+  }
+
   void exchange(duration timeout) noexcept {
     write_entries();
     if (!finished_.empty() || !to_cancel_.empty() || !starved_.empty() || rung_) timeout = {};
@@ -119,7 +130,7 @@ class uring_driver final : public driver {
       if (only_asking && !ring_.has_completions()) {
         // Another core may raise the kernel's flag just after its work was done. The flag then
         // stays up until more work has run, which the bell provides.
-        if (ring_.withholds_completions()) ::eventfd_write(bell_, 1);
+        if (ring_.withholds_completions()) inbox_->ring();
         return;
       }
       reap();
@@ -146,7 +157,7 @@ class uring_driver final : public driver {
 
   void watch_bell() noexcept {
     io_uring_sqe* const entry = next_entry();
-    ::io_uring_prep_poll_multishot(entry, bell_, POLLIN);
+    ::io_uring_prep_poll_multishot(entry, inbox_->bell(), POLLIN);
     entry->user_data = bell_tag;
     bell_watched_ = true;
   }
@@ -246,7 +257,7 @@ class uring_driver final : public driver {
 
   ring ring_;
   buffer_ring buffers_;
-  int bell_;
+  std::shared_ptr<mailbox> inbox_;
   unique_fd announcer_;
   intrusive_list<request> queued_;
   intrusive_list<request> starved_;

@@ -14,6 +14,7 @@ class ref_counted : public pooled {
   ref_counted(ref_counted&&) = delete;
   virtual ~ref_counted() = default;
 
+  [[nodiscard]] bool has_one_owner() const noexcept { return owners_ == 1; }
   void add_owner() noexcept { ++owners_; }
   [[gnu::always_inline]] void drop_owner() noexcept {
     if (--owners_ == 0) destroy();

@@ -51,6 +51,12 @@ class [[nodiscard]] result {
   stored* operator->() { return &value(); }
   const stored* operator->() const { return &value(); }
 
+  bool operator==(const stored& other) const
+    requires std::equality_comparable<stored>
+  {
+    return value_ == other;
+  }
+
   [[nodiscard]] stored value_or(stored other) const& { return value_.value_or(std::move(other)); }
   [[nodiscard]] stored value_or(stored other) && {
     return std::move(value_).value_or(std::move(other));

@@ -41,6 +41,10 @@ class member {
     const exit_status status = co_await process_.wait();
     if (!dismissed_ || !status.success()) say(name() + ' ' + status.to_string());
     leaving.set();
+    // Its last messages may keep this object for long.
+    dismissed_ = true;
+    process_ = {};
+    status_ = {};
   }
 
   task<> forward_messages(channel<message> inbox) {

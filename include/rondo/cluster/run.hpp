@@ -15,7 +15,7 @@ namespace rondo::cluster {
 
 /// A coroutine that takes a `Role&` and then `Args`.
 template <class F, class Role, class... Args>
-concept role_function = awaitable<std::invoke_result_t<F&, Role&, Args&...>>;
+concept role_function = async_invocable<F&, Role&, Args&...>;
 
 namespace internal {
 
@@ -23,7 +23,7 @@ namespace internal {
 struct roles {
   template <class F, class Role, class... Args>
   static task<> call(F& function, Role& self, Args&... args) {
-    co_await std::invoke(function, self, args...);
+    co_await async_invoke(function, self, args...);
   }
 
   template <class F, class... Args>

@@ -73,8 +73,8 @@ class loop : private detail::scheduler {
   /// task and domain, it ends all tasks and rethrows that.
   void run() {
     drive([this] {
-      if (alive()) run_timers();
-      while (alive() && !stopping_) iterate(true);
+      if (held()) run_timers();
+      while (held() && !stopping_) iterate(true);
     });
   }
 
@@ -99,7 +99,7 @@ class loop : private detail::scheduler {
 
   [[nodiscard]] bool alive() const {
     require_own_thread();
-    return holds > 0 || awaited(phase::prepare) || has_ready_work();
+    return held() || failure;
   }
 
   /// For another event loop: call `run_nowait` when `descriptor` is readable or `timeout` is over.
@@ -110,7 +110,8 @@ class loop : private detail::scheduler {
   /// In milliseconds, rounded up; -1 is no limit. Ask again after anything has touched the loop.
   [[nodiscard]] int timeout() {
     require_own_thread();
-    if (has_ready_work() || io->has_work() || (holds == 0 && awaited(phase::prepare))) return 0;
+    if (failure || has_ready_work() || io->has_work() || (holds == 0 && awaited(phase::prepare)))
+      return 0;
     const duration left = time_to_wait();
     if (left == duration::max()) return -1;
     const auto whole = std::chrono::ceil<std::chrono::milliseconds>(left).count();
@@ -198,6 +199,10 @@ class loop : private detail::scheduler {
     return phase_queues[static_cast<std::size_t>(which)].refs > 0;
   }
 
+  [[nodiscard]] bool held() const noexcept {
+    return holds > 0 || awaited(phase::prepare) || has_ready_work();
+  }
+
   [[nodiscard]] bool has_ready_work() const noexcept {
     return !ticks.empty() || !pending.empty() || awaited(phase::idle) || awaited(phase::check) ||
            awaited(phase::close) || !inbox->empty();
@@ -256,7 +261,7 @@ class loop : private detail::scheduler {
   void run_clean_up() {
     enter(phase::main);
     dispatch([] {});
-    while (alive()) {
+    while (held()) {
       stopping_ = false;
       iterate(true);
     }

@@ -22,7 +22,8 @@ class [[nodiscard]] scope_operation : public wrapper<Inner> {
 
  private:
   bool start() final {
-    link_->outer = ref_ptr(this->loop().current_context());
+    context* const outer = this->loop().current_context();
+    link_->outer = outer != nullptr && link_->hides(*outer) ? outer->outer : ref_ptr(outer);
     const context_scope inside(this->loop(), link_.get());
     return wrapper<Inner>::start();
   }

@@ -48,6 +48,8 @@ class strand : private waiter, public operation {
 
   [[nodiscard]] std::string describe() const override {
     if (awaited_ == nullptr) return std::string("task ").append(short_name(code_.task));
+    const nesting_guard nested(loop());
+    if (loop().nesting > max_nesting) return "more tasks";
     const std::source_location& at = code_.innermost->awaiting_at;
     return awaited_->describe() + " at " + at.file_name() + ':' + std::to_string(at.line());
   }

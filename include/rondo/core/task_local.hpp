@@ -45,6 +45,9 @@ class task_local {
     [[nodiscard]] void* find(const void* key) noexcept override {
       return key == key_ ? std::addressof(value_) : nullptr;
     }
+    [[nodiscard]] bool hides(context& other) const noexcept override {
+      return other.find(key_) != nullptr;
+    }
 
    private:
     const task_local* key_;

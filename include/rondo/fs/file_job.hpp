@@ -60,6 +60,9 @@ class [[nodiscard]] file_job final : public operation, private waiter {
       : step_{verb + (' ' + file.name)}, call_(std::move(call)), file_(&file) {}
 
   [[nodiscard]] std::string describe() const override { return step_.what; }
+  [[nodiscard]] bool keeps_alive() const noexcept override {
+    return running_ && running_->keeps_alive();
+  }
   T value() { return running_->value(); }
 
  private:

@@ -48,7 +48,11 @@ class [[nodiscard]] open_operation final : public path_call {
   open_operation(const fs::path& opened, const fs::open_options& options)
       : path_call(opcode::open, "open", opened, open_flags(options), options.mode) {}
 
-  fs::file value() { return fs::file::adopt(std::move(opened_), name()); }
+  fs::file value() {
+    fs::file opened = fs::file::adopt(std::move(opened_), name());
+    unclaimed_state_of(opened).shared = false;
+    return opened;
+  }
 
  private:
   bool start() override {

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <functional>
+#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
 #include <tuple>
 #include <type_traits>
@@ -39,7 +40,12 @@ class bound_callback final : public callback<Result, Subject> {
  private:
   auto call(Subject& subject) {
     return std::apply(
-        [&](auto&... args) { return std::invoke(function_, subject, static_cast<Args>(args)...); },
+        [&](auto&... args) {
+          if constexpr (async_invocable<F&, Subject&, Args...>)
+            return async_invoke(function_, subject, static_cast<Args>(args)...);
+          else
+            return std::invoke(function_, subject, static_cast<Args>(args)...);
+        },
         args_);
   }
 

@@ -114,6 +114,7 @@ class file_handle {
 
  private:
   friend Self;
+  friend file_state& unclaimed_state_of(const file_handle& self) { return self.state_.unclaimed(); }
   friend file_state& state_of(const file_handle& self) { return self.state(); }
 
   file_handle() noexcept = default;

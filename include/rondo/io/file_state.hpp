@@ -72,6 +72,8 @@ class file_state final : public ref_counted, public loop_bound, private file_req
   }
 
   std::string name;
+  /// Others may hold the same open file, and so its position.
+  bool shared = true;
   /// For a FIFO, a socket or a terminal, where a read may wait for ever: a duplicate to poll.
   ref_ptr<io_state> pollable;
 
@@ -169,7 +171,9 @@ class file_operation : public file_call {
   [[nodiscard]] file_state& file() const noexcept { return *file_; }
 
   bool start() override {
+    file_->claim();
     if (!file_->is_open()) return fail(errc::closed);
+    shares_position = file_->shared && offset == current_position;
     fd = file_->native_handle();
     const bool sequential = offset == current_position;
     if (!sequential || file_->sequential_.empty()) submit();

@@ -69,6 +69,9 @@ class io_state : public ref_counted, public loop_bound, public source {
   descriptor_kind kind;
   /// A write stopped part-way.
   bool torn = false;
+  /// The `errno` that ended the connection. The kernel tells only the first call that meets it, and
+  /// then shows what looks like an orderly end.
+  std::uint8_t lost_to = 0;
 
  private:
   friend io_operation;
@@ -132,6 +135,7 @@ class io_operation : public operation, protected socket_request {
   virtual void on_cut_short() noexcept {}
 
   bool start() override {
+    state_->claim();
     if (!state_->is_open()) return fail(errc::closed);
     if (!state_->in_use()) state_->note_progress();
     wait_queue<io_operation>& lane = state_->lane(way);
@@ -177,6 +181,11 @@ class io_operation : public operation, protected socket_request {
     return cut_short();
   }
 
+  static bool ends_connection(int number) noexcept {
+    return number == ECONNRESET || number == ECONNABORTED || number == ETIMEDOUT ||
+           number == EHOSTUNREACH || number == ENETUNREACH;
+  }
+
   bool absorb() noexcept {
     if (result >= 0) {
       state_->note_progress();
@@ -184,6 +193,7 @@ class io_operation : public operation, protected socket_request {
     }
     if (result == -ECANCELED) return must_stop() && cut_short();
     if (shrugs_off(-result)) return false;
+    if (ends_connection(-result)) state_->lost_to = static_cast<std::uint8_t>(-result);
     on_cut_short();
     return fail(-result);
   }

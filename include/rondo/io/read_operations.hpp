@@ -14,31 +14,42 @@ inline opcode opcode_for(const io_state& stream, opcode for_sockets) noexcept {
   return stream.kind == descriptor_kind::socket ? for_sockets : opcode::attempt;
 }
 
-class [[nodiscard]] read_operation final : public io_operation {
+class stream_read : public io_operation {
+ protected:
+  stream_read(io_state& from, opcode for_sockets) noexcept
+      : io_operation(from, direction::in, opcode_for(from, for_sockets)) {}
+  stream_read(stream_read&&) noexcept = default;
+  ~stream_read() = default;
+
+ private:
+  [[nodiscard]] const char* verb() const noexcept final { return "read"; }
+
+  bool advance() noexcept final {
+    if (result == 0) set_error(handle().lost_to);
+    return true;
+  }
+};
+
+class [[nodiscard]] read_operation final : public stream_read {
  public:
-  read_operation(io_state& from, mutable_bytes into) noexcept
-      : io_operation(from, direction::in, opcode_for(from, opcode::recv)) {
+  read_operation(io_state& from, mutable_bytes into) noexcept : stream_read(from, opcode::recv) {
     set_bytes(into.data(), into.size());
   }
 
   [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
 
  private:
-  [[nodiscard]] const char* verb() const noexcept override { return "read"; }
   bool prepare() noexcept override { return size > 0; }
   int attempt() noexcept override { return read_now(handle(), {data, size}); }
 };
 
-class [[nodiscard]] receive_operation final : public io_operation {
+class [[nodiscard]] receive_operation final : public stream_read {
  public:
-  explicit receive_operation(io_state& from) noexcept
-      : io_operation(from, direction::in, opcode_for(from, opcode::recv_pooled)) {}
+  explicit receive_operation(io_state& from) noexcept : stream_read(from, opcode::recv_pooled) {}
 
   buffer value() noexcept { return std::move(received_); }
 
  private:
-  [[nodiscard]] const char* verb() const noexcept override { return "read"; }
-
   bool prepare() noexcept override {
     data = &received_;
     return true;

@@ -11,7 +11,7 @@ namespace detail {
 
 class [[nodiscard]] drain_wait final : public operation {
  public:
-  explicit drain_wait(io_state& listening) noexcept : listener_(&listening) {}
+  drain_wait(io_state& listening, bool ref) noexcept : listener_(&listening), ref_(ref) {}
 
   [[nodiscard]] std::string describe() const override {
     return "wait for the drain of " + listener_->name();
@@ -21,10 +21,12 @@ class [[nodiscard]] drain_wait final : public operation {
   bool start() override {
     if (!listener_->is_open()) return true;
     listener_->close_watchers.push_back(*this);
+    keep_alive(ref_);
     return false;
   }
 
   ref_ptr<io_state> listener_;
+  bool ref_;
 };
 
 }  // namespace detail
@@ -39,7 +41,7 @@ class drain_signal {
 
  private:
   friend detail::drain_wait operation_for(const drain_signal& self) {
-    return detail::drain_wait(detail::claimed(self.listener_));
+    return {detail::claimed(self.listener_), false};
   }
 
   detail::ref_ptr<detail::io_state> listener_;

@@ -64,7 +64,7 @@ class loop_crew {
     try {
       run(options, [&] {
         spawn(&loop_crew::stop_on_failure, failed_);
-        return std::invoke(std::move(function), std::move(args)...);
+        return async_invoke(std::move(function), std::move(args)...);
       });
     } catch (...) {
       fail(std::current_exception());

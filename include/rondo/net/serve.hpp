@@ -8,6 +8,7 @@
 #include <functional>
 #include <rondo/base/small_function.hpp>
 #include <rondo/core/as_result.hpp>
+#include <rondo/core/scope.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/net/connection_errors.hpp>
 #include <rondo/net/drain_signal.hpp>
@@ -44,19 +45,12 @@ struct serve_options {
 };
 static_assert(detail::option_struct<serve_options>);
 
-namespace detail {
-
-template <class F, class... Args>
-concept awaitable_call = awaitable<std::invoke_result_t<F, Args...>>;
-
-}  // namespace detail
-
 /// Takes the connection, then a `drain_signal` if it wants one, then the `Args` that all
 /// connections share.
 template <class F, class Stream, class... Args>
 concept connection_handler =
-    detail::awaitable_call<std::decay_t<F>&, Stream, std::decay_t<Args>&...> ||
-    detail::awaitable_call<std::decay_t<F>&, Stream, const drain_signal&, std::decay_t<Args>&...>;
+    async_invocable<std::decay_t<F>&, Stream, std::decay_t<Args>&...> ||
+    async_invocable<std::decay_t<F>&, Stream, const drain_signal&, std::decay_t<Args>&...>;
 
 namespace detail {
 
@@ -66,11 +60,28 @@ class server {
   static task<> run(ref_ptr<io_state> listening, serve_options options, Handler handler,
                     Args... args) {
     server self(*listening, options, handler, args...);
-    co_await with_group(group_options{options.max_connections},
-                        [&self](group& connections) { return self.accept_all(connections); });
+    auto all = with_group(group_options{options.max_connections},
+                          [&self](group& connections) { return self.accept_all(connections); });
+    co_await scope_operation<decltype(all)>(self.boundary_, std::move(all));
   }
 
+  server(server&&) = delete;
+  ~server() { boundary_->owner = nullptr; }
+
  private:
+  // A reset can fail several of a handler's operations at once. The second is as much that
+  // connection's own affair as the first, so it must not reach the domain.
+  struct boundary final : context {
+    explicit boundary(server& serving) noexcept : owner(&serving) {}
+
+    bool handle_secondary(const std::exception_ptr& failure) override {
+      if (owner != nullptr && !is_disconnect(failure)) owner->report(failure);
+      return owner != nullptr;
+    }
+
+    server* owner;
+  };
+
   server(io_state& listening, const serve_options& options, Handler& handler, Args&... args)
       : listener_(listening), options_(options), handler_(handler), args_(args...) {}
 
@@ -79,7 +90,7 @@ class server {
     std::chrono::milliseconds pause = 1ms;
     while (listener_.is_open()) {
       if (connections.size() >= options_.max_connections) {
-        co_await when_any(connections.vacancy(), drain_wait(listener_));
+        co_await when_any(connections.vacancy(), drain_wait(listener_, listener_.has_ref()));
         continue;
       }
       result<Stream> peer = co_await as_result(accept_operation<Stream>(listener_));
@@ -90,7 +101,7 @@ class server {
         survive_accept_failure(peer.error(), pause == 1ms);
         // The connection stays in the backlog, so trying again at once would spin.
         pause = std::min(2 * pause, 100ms);
-        co_await when_any(sleep(pause), drain_wait(listener_));
+        co_await when_any(sleep(pause).unref(), drain_wait(listener_, listener_.has_ref()));
       }
     }
   }
@@ -115,10 +126,10 @@ class server {
   auto call_handler(Stream&& peer) {
     return std::apply(
         [&](Args&... args) {
-          if constexpr (awaitable_call<Handler&, Stream, Args&...>)
-            return std::invoke(handler_, std::move(peer), args...);
+          if constexpr (async_invocable<Handler&, Stream, Args&...>)
+            return async_invoke(handler_, std::move(peer), args...);
           else
-            return std::invoke(handler_, std::move(peer), drain_, args...);
+            return async_invoke(handler_, std::move(peer), drain_, args...);
         },
         args_);
   }
@@ -162,6 +173,7 @@ class server {
   Handler& handler_;
   std::tuple<Args&...> args_;
   const drain_signal drain_{listener_};
+  ref_ptr<boundary> boundary_ = make_ref<boundary>(*this);
   serve_stats own_stats_;
   failure_log log_;
 };

@@ -115,7 +115,7 @@ class graceful_shutdown {
       : watcher_(detail::make_ref<detail::shutdown_watcher>(options)), grace_(options.grace) {}
 
   /// Begins the shutdown as a first signal would.
-  void begin() const { detail::claimed(watcher_).begin(); }
+  void begin() const { watcher().begin(); }
 
   /// Awaits `work`. When the shutdown begins, it closes or calls `stop`, which should make the work
   /// drain. Gives false if the work was still going after the grace period, and was cancelled.
@@ -125,9 +125,15 @@ class graceful_shutdown {
   }
 
  private:
+  [[nodiscard]] detail::shutdown_watcher& watcher() const {
+    if (detail::present(watcher_).owner() == nullptr)
+      throw usage_error("rondo: this graceful_shutdown's loop has ended");
+    return detail::claimed(watcher_);
+  }
+
   template <drainable Stop>
   static task<> stop_and_wait(graceful_shutdown self, Stop& stop) {
-    const thread_channel<bool>& begun = detail::claimed(self.watcher_).begun;
+    const thread_channel<bool>& begun = self.watcher().begun;
     co_await begun.receive();
     if constexpr (std::invocable<Stop&>)
       stop();

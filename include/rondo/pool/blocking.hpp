@@ -75,9 +75,9 @@ class blocking_call {
  private:
   value_type invoke() {
     if constexpr (takes_stop_token<F, Args...>)
-      return call_(stop_.get_token());
+      return call_.invoke(stop_.get_token());
     else
-      return call_();
+      return call_.invoke();
   }
 
   bound_call<F, Args...> call_;

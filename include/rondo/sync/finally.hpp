@@ -85,4 +85,14 @@ auto finally(Body&& body, F&& cleanup, Args&&... args) {
                             std::in_place, std::forward<F>(cleanup), std::forward<Args>(args)...));
 }
 
+/// The same for a plain function.
+template <awaitable Body, class F, class... Args>
+  requires std::is_void_v<std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>>
+auto finally(Body&& body, F&& cleanup, Args&&... args) {
+  using call = detail::bound_call_for<F, Args...>;
+  return finally(
+      std::forward<Body>(body), [](call&& bound) { return detail::invoke_in_task(bound); },
+      call(std::in_place, std::forward<F>(cleanup), std::forward<Args>(args)...));
+}
+
 }  // namespace rondo

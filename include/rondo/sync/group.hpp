@@ -214,6 +214,11 @@ class group {
         nursery_, std::forward<F>(function), std::forward<Args>(args)...));
   }
 
+  template <result_value T>
+  void spawn(const task<T>& /*ready_made*/) {
+    static_assert(!detail::is_task<task<T>>, "Write spawn(f, a, b), not spawn(f(a, b)).");
+  }
+
   /// Waits until the group is under its limit, so that a producer need not run ahead.
   [[nodiscard]] detail::vacancy_wait vacancy() {
     nursery_.require_open();

@@ -23,12 +23,6 @@ concept group_function = awaitable<detail::group_call_result<F, Args...>> ||
 
 namespace detail {
 
-template <class Call>
-task<> call_in_task(Call& call, group& children) {
-  call(children);
-  co_return;
-}
-
 /// Unlike `call_operation`, it keeps the function to the end: the children may use its captures.
 template <class F, class... Args>
 class [[nodiscard]] group_operation final : public nursery {
@@ -36,9 +30,9 @@ class [[nodiscard]] group_operation final : public nursery {
 
   static auto make_body(call& function, group& children) {
     if constexpr (std::is_void_v<group_call_result<F, Args...>>)
-      return call_in_task(function, children);
+      return invoke_in_task(function, children);
     else
-      return to_task(function(children));
+      return function.make_task(children);
   }
   using value_type = typename std::invoke_result_t<decltype(&make_body), call&, group&>::value_type;
 
@@ -47,7 +41,7 @@ class [[nodiscard]] group_operation final : public nursery {
   explicit group_operation(group_options options, Parts&&... parts)
       : nursery(options), call_(std::in_place, std::forward<Parts>(parts)...) {}
   group_operation(group_operation&& other)
-      : nursery(std::move(other)), call_(std::move(other.call_)) {}
+      : nursery(static_cast<nursery&&>(other)), call_(std::move(other.call_)) {}
   ~group_operation() = default;
 
   value_type value() { return body_.value(); }

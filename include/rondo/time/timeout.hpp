@@ -26,14 +26,19 @@ class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private tim
 
   bool start() override {
     this->loop().timers.arm(*this, end_.resolve(this->loop()));
-    this->keep_alive(ref_);
+    this->keep_alive(ref_ && !this->cancel_requested());
     return wrapper<Inner>::start();
+  }
+
+  // Once the inner operation has been asked to stop, the timeout can do no more.
+  void on_cancel() noexcept override {
+    this->keep_alive(false);
+    this->inner().cancel();
   }
 
   void on_due() noexcept override {
     expired_ = true;
-    this->keep_alive(false);
-    this->inner().cancel();
+    on_cancel();
   }
 
   void on_inner_finished() noexcept override {
