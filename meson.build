@@ -18,7 +18,7 @@ if not meson.is_subproject()
     # That check opens a pipe, so it reports nonsense in tests that run out of descriptors.
     add_project_arguments('-fno-sanitize=vptr', language: 'cpp')
   endif
-  install_subdir('include/rondo', install_dir: get_option('includedir'))
+  subdir('include')
   subdir('examples')
   subdir('tests')
   subdir('bench')

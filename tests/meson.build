@@ -76,4 +76,6 @@ endforeach
 if get_option('b_sanitize') == 'none'
   test('compiling', python, args: [files('compile_test.py')] + meson.get_compiler('cpp').cmd_array(),
        suite: 'compiling', timeout: 600, priority: 1)
+  test('packaging', python, args: files('packaging/packaging_test.py'), suite: 'packaging',
+       timeout: 600, priority: 1)
 endif

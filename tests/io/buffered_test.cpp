@@ -117,3 +117,32 @@ TEST_CASE("writes to a stdout that is a file lose nothing beside another writer"
   });
   CHECK((std::ranges::count(ran.output, 'a') == count && ran.output.size() == 21 * count));
 }
+
+VIRTUAL_TEST("a memory stream keeps order, pushes back, and splits reads as asked") {
+  auto ends = rondo::memory_stream::pair({.capacity = 10, .max_read = 3});
+  const std::string first = test::noise(1000, 1);
+  const std::string second = test::noise(1000, 2);
+  auto writing = rondo::spawn([&] {
+    return rondo::when_all(ends.first.write(first), ends.first.write(second),
+                           ends.first.shutdown());
+  });
+  co_await rondo::sleep(1s);
+  const rondo::buffer piece = co_await rondo::receive(ends.second);
+  CHECK((!writing.done() && piece.size() == 3));
+  const std::string rest = co_await test::read_to_end(ends.second);
+  CHECK(std::string(piece.view()) + rest == first + second);
+  co_await writing;
+}
+
+VIRTUAL_TEST("a memory stream is cancelled and closed as a socket is") {
+  auto ends = rondo::memory_stream::pair({.capacity = 2});
+  const auto timed = co_await outcome_of(rondo::with_timeout(1s, ends.first.write("abc")));
+  const auto later = co_await outcome_of(ends.first.write("d"));
+  CHECK((timed.code == errc::timed_out && later.code == errc::torn_write));
+  auto reading = rondo::spawn([&] { return outcome_of(rondo::receive(ends.first)); });
+  ends.first.close();
+  const auto own = co_await reading;
+  const auto refused = co_await outcome_of(ends.second.write("x"));
+  const std::string received = co_await test::read_to_end(ends.second);
+  CHECK((own.code == errc::closed && refused.code == std::errc::broken_pipe && received == "ab"));
+}
