@@ -54,7 +54,7 @@ TEST_CASE("where the ring is refused, epoll takes over and says why") {
 }
 
 TEST_CASE("epoll takes over when a ring can be made but not used") {
-  for (const unsigned call : {SYS_io_uring_register, SYS_io_uring_enter}) {
+  for (const int call : {SYS_io_uring_register, SYS_io_uring_enter}) {
     const auto ran = test::in_child([call] {
       ::unsetenv("RONDO_BACKEND");
       test::refuse_call(call, EPERM);
@@ -66,7 +66,7 @@ TEST_CASE("epoll takes over when a ring can be made but not used") {
 
 TEST_CASE("forced epoll makes no io_uring call, and does without epoll_pwait2") {
   const auto ran = test::in_child([] {
-    for (const unsigned call : {SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register})
+    for (const int call : {SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register})
       test::forbid_call(call);
     test::refuse_call(SYS_epoll_pwait2, ENOSYS);
     rondo::run({.backend = backend::epoll}, exercise);
@@ -77,7 +77,7 @@ TEST_CASE("forced epoll makes no io_uring call, and does without epoll_pwait2") 
 TEST_CASE("on io_uring, sockets and files make no system calls of their own") {
   if (rondo::loop().backend() != backend::io_uring) return;
   const auto ran = test::in_child([] {
-    for (const unsigned call : {SYS_accept4, SYS_connect, SYS_recvfrom, SYS_sendto, SYS_sendmsg})
+    for (const int call : {SYS_accept4, SYS_connect, SYS_recvfrom, SYS_sendto, SYS_sendmsg})
       test::forbid_call(call);
     rondo::run(exercise);
     std::printf(", %zu pool jobs", rondo::run([]() -> task<std::size_t> {

@@ -12,10 +12,10 @@
 namespace test {
 
 /// Gives a system call a fixed outcome, for good. Only for a forked child.
-inline void filter_call(unsigned number, unsigned action) {
+inline void filter_call(int number, unsigned action) {
   std::array<sock_filter, 4> steps{{
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<unsigned>(number), 0, 1),
       BPF_STMT(BPF_RET | BPF_K, action),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   }};
@@ -24,10 +24,10 @@ inline void filter_call(unsigned number, unsigned action) {
   rondo::detail::check(::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), "seccomp");
 }
 
-inline void refuse_call(unsigned number, int error) {
+inline void refuse_call(int number, int error) {
   filter_call(number, SECCOMP_RET_ERRNO | static_cast<unsigned>(error));
 }
 
-inline void forbid_call(unsigned number) { filter_call(number, SECCOMP_RET_KILL_PROCESS); }
+inline void forbid_call(int number) { filter_call(number, SECCOMP_RET_KILL_PROCESS); }
 
 }  // namespace test

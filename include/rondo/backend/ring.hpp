@@ -12,6 +12,10 @@
 
 namespace rondo::detail {
 
+// liburing maps memory by raw system calls, so ThreadSanitizer would take two threads' successive
+// rings at one address for a race. Passing through this tells it the order.
+[[gnu::visibility("default")]] inline constinit std::atomic<unsigned> ring_changes = 0;
+
 /// Owns an io_uring instance. It needs Linux 5.19, and uses the task-work mode of 6.1 if it can.
 class ring {
  public:
@@ -23,9 +27,13 @@ class ring {
     if (result == -EINVAL) result = set_up(entries, required);
     if (result == -EINVAL) throw_errno(EINVAL, "io_uring_setup (rondo needs Linux 5.19)");
     if (result < 0) throw_errno(-result, "io_uring_setup");
+    ++ring_changes;
   }
   ring(ring&&) = delete;
-  ~ring() { ::io_uring_queue_exit(&ring_); }
+  ~ring() {
+    ++ring_changes;
+    ::io_uring_queue_exit(&ring_);
+  }
 
   [[nodiscard]] io_uring* get() noexcept { return &ring_; }
 
