@@ -32,6 +32,7 @@ def describe(samples, unit):
         text += f" ±{(high - low) / 2 / median(samples):.0%}"
     if samples[0].per_second:
         text += f", {median(samples, 'per_second') / 1e3:,.0f}k/s"
+    if samples[0].p99:
         text += f", p99 {quantity(median(samples, 'p99'))}"
     return text
 

@@ -97,7 +97,8 @@ def http(program, url, script, depth):
     requests, microseconds, p99, errors = map(float, printed.splitlines()[-1].split())
     if errors:
         raise RuntimeError(f"{program.command[0]} failed {errors:.0f} requests")
-    return Sample(spent / requests, requests / microseconds * 1e6, p99 * 1e3)
+    # wrk's percentiles make no sense for pipelined requests.
+    return Sample(spent / requests, requests / microseconds * 1e6, p99 * 1e3 if depth == 1 else None)
 
 
 def idle_memory(program, request, count=10_000):

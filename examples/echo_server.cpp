@@ -1,4 +1,5 @@
-#include <rondo/net.hpp>
+#include <rondo/core.hpp>
+#include <rondo/net/serve.hpp>
 
 #include "support/listen.hpp"
 

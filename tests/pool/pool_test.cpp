@@ -136,3 +136,16 @@ LOOP_TEST("workers leave signals to the program's own threads") {
   });
   CHECK(blocked);
 }
+
+LOOP_TEST("a long job that follows many brief ones holds up none of those behind it") {
+  const rondo::thread_pool pool("mixed", 3);
+  for (int round = 0; round < 30; ++round) {
+    co_await rondo::with_group([&](rondo::group& brief) {
+      for (int count = 0; count < 200; ++count) brief.spawn([&] { return pool.run([] {}); });
+    });
+    std::latch together(3);
+    const auto meet = [&together] { together.arrive_and_wait(); };
+    co_await rondo::when_all(pool.run(meet), pool.run(meet), pool.run(meet));
+    REQUIRE(together.try_wait());
+  }
+}

@@ -42,6 +42,8 @@ class socket_request : public request {
   virtual int attempt() noexcept { return -ENOSYS; }
 
   direction way = direction::in;
+  /// For its owner; it is here because here it takes no room.
+  bool made_progress = false;
   source* target = nullptr;
 
  protected:

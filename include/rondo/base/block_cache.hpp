@@ -56,7 +56,9 @@ class block_cache {
 #endif
 
  private:
-  static constexpr std::size_t granule = 32;
+  // glibc's blocks are 8 bytes short of a multiple of 16, so these sizes waste nothing.
+  static constexpr std::size_t granule = 16;
+  static constexpr std::size_t overhead = 8;
 
   struct free_block {
     free_block* below;
@@ -69,14 +71,15 @@ class block_cache {
   static bool cached(std::size_t size) noexcept {
     return size - 1 < small_limit || size == large_size;
   }
+  static std::size_t index_of(std::size_t size) noexcept { return (size + overhead - 1) / granule; }
   static std::size_t round_up(std::size_t size) noexcept {
-    return (size + granule - 1) / granule * granule;
+    return index_of(size) * granule + overhead;
   }
   shelf& shelf_for(std::size_t size) noexcept {
-    return size == large_size ? shelves_.back() : shelves_[(size - 1) / granule];
+    return size == large_size ? shelves_.back() : shelves_[index_of(size)];
   }
 
-  std::array<shelf, small_limit / granule + 1> shelves_{};
+  std::array<shelf, small_limit / granule + 2> shelves_{};
 };
 
 [[gnu::visibility("default")]] inline constinit thread_local block_cache thread_blocks;

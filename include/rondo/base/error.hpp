@@ -73,7 +73,7 @@ class errc_category final : public std::error_category {
 // Codes compare by the category's address, so every shared object must see the same one.
 [[gnu::visibility("default")]] inline const errc_category errc_category_instance;
 
-[[noreturn]] inline void throw_errno(int number, std::string_view what) {
+[[noreturn, gnu::cold]] inline void throw_errno(int number, std::string_view what) {
   throw error(number, std::system_category(), std::string(what));
 }
 

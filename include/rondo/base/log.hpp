@@ -19,7 +19,7 @@ inline void log_failure(const char* circumstance, const std::exception_ptr& fail
 }
 
 /// For mistakes found where throwing is impossible and going on would corrupt memory.
-[[noreturn]] inline void fatal(const char* message, const char* subject = "") noexcept {
+[[noreturn, gnu::cold]] inline void fatal(const char* message, const char* subject = "") noexcept {
   std::fprintf(stderr, "rondo: %s%s\n", message, subject);
   std::abort();
 }

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <charconv>
+#include <chrono>
 #include <condition_variable>
 #include <cstdlib>
 #include <memory>
@@ -86,13 +87,13 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   void submit(work& job, std::shared_ptr<mailbox> reply_to) {
     std::unique_lock guard = lock();
-    const bool wake = recruit();
+    std::condition_variable* const sleeper = recruit();
     ++reply_to->jobs_sent;
     job.reply_to_ = std::move(reply_to);
     job.queued_ = true;
     crew_->queue.push_back(job);
     guard.unlock();
-    if (wake) crew_->wanted.notify_one();
+    if (sleeper != nullptr) sleeper->notify_one();
   }
 
   /// Takes `job` back, unless a worker has begun it.
@@ -126,6 +127,12 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     std::size_t threads = 0;
     std::size_t idle = 0;
     bool recruiting = false;
+    /// The last job took less than waking a thread would.
+    bool jobs_are_brief = false;
+    std::size_t jobs_begun = 0;
+    /// One of the idle threads waits here instead, and looks at the queue now and then.
+    std::condition_variable standby;
+    bool standing_by = false;
     crew* parents = nullptr;
   };
 
@@ -143,12 +150,16 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     return guard;
   }
 
-  // One thread is on its way at a time, and it recruits the next if work is left. A burst of
-  // short jobs so costs one wake-up. True if the caller must wake an idle thread.
-  bool recruit() {
-    if (crew_->recruiting) return false;
-    if (crew_->idle > 0) return crew_->recruiting = true;
-    if (crew_->threads == limit_) return false;
+  // One thread is on its way at a time, and it recruits the next if work is left. Gives where the
+  // caller must wake one, if anywhere.
+  std::condition_variable* recruit() {
+    const bool one_is_enough = crew_->jobs_are_brief && crew_->idle < crew_->threads;
+    if (crew_->recruiting || (one_is_enough && crew_->standing_by)) return nullptr;
+    if (crew_->idle > 0) {
+      crew_->recruiting = true;
+      return crew_->standing_by && crew_->idle == 1 ? &crew_->standby : &crew_->wanted;
+    }
+    if (crew_->threads == limit_) return nullptr;
     try {
       const blocked_signals inherited;
       std::thread([self = shared_from_this()] { self->serve(); }).detach();
@@ -158,7 +169,7 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
       // The threads that exist will get to the job.
       if (crew_->threads == 0) throw_errno(EAGAIN, "start a thread for pool " + name_);
     }
-    return false;
+    return nullptr;
   }
 
   void serve() noexcept {
@@ -166,25 +177,52 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     std::unique_lock guard(all_pools().mutex);
     crew_->recruiting = false;
     while (!retired_ || !crew_->queue.empty()) {
-      if (work* const job = crew_->queue.pop_front()) {
-        job->queued_ = false;
-        const bool wake = !crew_->queue.empty() && recruit();
-        guard.unlock();
-        if (wake) crew_->wanted.notify_one();
-        complete(*job);
-        guard.lock();
-      } else {
-        ++crew_->idle;
-        crew_->wanted.wait(guard);
-        --crew_->idle;
-        crew_->recruiting = false;
-      }
+      if (work* const job = crew_->queue.pop_front())
+        run(*job, guard);
+      else
+        rest(guard);
     }
     --crew_->threads;
   }
 
-  static void complete(work& job) noexcept {
+  void run(work& job, std::unique_lock<std::mutex>& guard) noexcept {
+    job.queued_ = false;
+    ++crew_->jobs_begun;
+    std::condition_variable* const sleeper = crew_->queue.empty() ? nullptr : recruit();
+    guard.unlock();
+    if (sleeper != nullptr) sleeper->notify_one();
+    const auto began = std::chrono::steady_clock::now();
     job.execute();
+    const bool brief = std::chrono::steady_clock::now() - began < std::chrono::microseconds(5);
+    reply(job);
+    guard.lock();
+    crew_->jobs_are_brief = brief;
+  }
+
+  // While jobs are brief one thread does them all. In case the next is not, another stands by, and
+  // joins in when it sees that none has begun for a while.
+  void rest(std::unique_lock<std::mutex>& guard) noexcept {
+    ++crew_->idle;
+    if (crew_->jobs_are_brief && !crew_->standing_by) {
+      crew_->standing_by = true;
+      std::size_t seen = 0;
+      do seen = crew_->jobs_begun;
+      while (crew_->standby.wait_for(guard, std::chrono::microseconds(250)) ==
+                 std::cv_status::timeout &&
+             seen != crew_->jobs_begun && !is_called());
+      crew_->standing_by = false;
+      if (seen == crew_->jobs_begun) crew_->jobs_are_brief = false;
+    } else {
+      crew_->wanted.wait(guard);
+    }
+    --crew_->idle;
+    crew_->recruiting = false;
+  }
+
+  // A notification can coincide with the timeout.
+  [[nodiscard]] bool is_called() const noexcept { return retired_ || crew_->recruiting; }
+
+  static void reply(work& job) noexcept {
     const std::shared_ptr<mailbox> reply_to = std::move(job.reply_to_);
     if (!reply_to->post(job)) job.discard();
     ++reply_to->jobs_back;

@@ -15,7 +15,7 @@ namespace rondo::detail {
 
 class operation;
 
-[[noreturn]] inline void throw_awaited_twice() {
+[[noreturn, gnu::cold]] inline void throw_awaited_twice() {
   throw usage_error("rondo: an operation was awaited twice");
 }
 
@@ -117,7 +117,7 @@ class operation : public runnable {
   /// These three do nothing for 0 or null.
   void set_error(int number) noexcept {
     if (number == 0) return;
-    error_ = number;
+    error_ = static_cast<std::int16_t>(number);
     trouble_ |= failed_bit;
   }
   void set_error(errc code) noexcept { set_error(-static_cast<int>(code)); }
@@ -233,8 +233,8 @@ class operation : public runnable {
   waiter* waiter_ = nullptr;
   scheduler* loop_ = nullptr;
   std::exception_ptr exception_;
-  /// An `errno`, or an `errc` negated. A `std::error_code` would be four times the size.
-  int error_ = 0;
+  /// An `errno`, or an `errc` negated. A `std::error_code` would be eight times the size.
+  std::int16_t error_ = 0;
   stage stage_ = stage::unused;
   bool starts_when_cancelled_ = false;
   bool cancel_requested_ = false;

@@ -221,7 +221,7 @@ class context_scope {
   const running_code* outer_;
 };
 
-[[noreturn]] inline void throw_empty_handle() {
+[[noreturn, gnu::cold]] inline void throw_empty_handle() {
   throw usage_error("rondo: this handle is empty or was moved from");
 }
 

@@ -77,9 +77,9 @@ inline constexpr bool is_task = false;
 template <result_value T>
 inline constexpr bool is_task<task<T>> = true;
 
-[[noreturn]] inline void throw_cancelled() { throw cancelled{}; }
+[[noreturn, gnu::cold]] inline void throw_cancelled() { throw cancelled{}; }
 
-[[noreturn]] inline void throw_spent_task() {
+[[noreturn, gnu::cold]] inline void throw_spent_task() {
   throw usage_error("rondo: a task was awaited twice, or after it was moved from");
 }
 

@@ -16,7 +16,7 @@
 #include <rondo/http/open_beneath.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
-#include <rondo/pool/blocking.hpp>
+#include <rondo/pool/thread_pool.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -58,7 +58,7 @@ class static_files {
     if (!name || (wants_index && index_.empty())) co_return response::standard(404);
     if (wants_index) *name /= index_;
     if (name->empty()) co_return add_slash(asked);
-    opened_file file = co_await blocking(load, root_, *name);
+    opened_file file = co_await threads().run(load, root_, *name);
     if (file.failure != 0) co_return explain(file.failure, *name);
     if (S_ISDIR(file.status.st_mode) && !wants_index) co_return add_slash(asked);
     if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
@@ -70,6 +70,12 @@ class static_files {
     /// All of it, if it is so small that it should go out in one write with its head.
     std::string bytes;
   };
+
+  // Not those of `blocking`, which the program's slow jobs may all have taken.
+  [[gnu::visibility("default")]] static const thread_pool& threads() {
+    static const thread_pool pool("rondo-static", 4);
+    return pool;
+  }
 
   static opened_file load(const fs::path& root, const fs::path& name) {
     constexpr off_t small = 16 * 1024;

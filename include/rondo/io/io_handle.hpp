@@ -18,7 +18,7 @@ class close_wait final : public phase_wait {
  private:
   bool start() override {
     if (!state_ || !state_->in_use()) return phase_wait::start();
-    state_->closers.push_back(*this);
+    state_->close_watchers.push_back(*this);
     return false;
   }
 

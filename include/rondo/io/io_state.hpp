@@ -51,7 +51,7 @@ class io_state : public ref_counted, public loop_bound, public source {
   [[nodiscard]] unique_fd release() noexcept {
     if (is_open() && owner() != nullptr && !owner()->forked) owner()->io->forget(*this);
     idle_.reset();
-    finish_all(close_watchers);
+    if (is_open()) finish_all(close_watchers);
     unique_fd released = std::move(fd);
     set_ref(ref_);
     return released;
@@ -62,10 +62,9 @@ class io_state : public ref_counted, public loop_bound, public source {
     if (in_use()) note_progress();
   }
 
-  /// Those who wait for `close` to be called.
+  /// While it is open, those who wait for `close` to be called. After that, the `phase_wait`s of
+  /// those who called it, which wait for the last operation to end.
   wait_queue<> close_watchers;
-  /// Those who called it, and wait for the last operation to end.
-  wait_queue<phase_wait> closers;
   descriptor_kind kind;
   /// A write stopped part-way.
   bool torn = false;
@@ -109,20 +108,24 @@ class io_state : public ref_counted, public loop_bound, public source {
 class io_operation : public operation, protected socket_request {
  public:
   [[nodiscard]] std::string describe() const override {
-    return std::string(verb()) + ' ' + state_->name();
+    return std::string(verb()) + ' ' + handle().name();
   }
 
  protected:
-  io_operation(io_state& state, direction which, opcode call) noexcept : state_(&state) {
+  io_operation(io_state& state, direction which, opcode call) noexcept {
+    state.add_owner();
     target = &state;
     way = which;
     code = call;
   }
-  io_operation(io_operation&&) noexcept = default;
-  ~io_operation() = default;
+  io_operation(io_operation&& other) noexcept
+      : operation(static_cast<operation&&>(other)), socket_request(std::move(other)) {
+    handle().add_owner();
+  }
+  ~io_operation() { handle().drop_owner(); }
 
-  [[nodiscard]] io_state& handle() const noexcept { return *state_; }
-  [[nodiscard]] int fd() const noexcept { return state_->fd.get(); }
+  [[nodiscard]] io_state& handle() const noexcept { return static_cast<io_state&>(*target); }
+  [[nodiscard]] int fd() const noexcept { return handle().fd.get(); }
 
   [[nodiscard]] virtual const char* verb() const noexcept = 0;
   /// Fills in the next request. False if the operation is over without one.
@@ -135,12 +138,12 @@ class io_operation : public operation, protected socket_request {
   virtual void on_cut_short() noexcept {}
 
   bool start() override {
-    state_->claim();
-    if (!state_->is_open()) return fail(errc::closed);
-    if (!state_->in_use()) state_->note_progress();
-    wait_queue<io_operation>& lane = state_->lane(way);
+    handle().claim();
+    if (!handle().is_open()) return fail(errc::closed);
+    if (!handle().in_use()) handle().note_progress();
+    wait_queue<io_operation>& lane = handle().lane(way);
     lane.push_back(*this);
-    keep_alive(state_->has_ref());
+    keep_alive(handle().has_ref());
     return &lane.front() == this && pump();
   }
 
@@ -148,7 +151,7 @@ class io_operation : public operation, protected socket_request {
   friend io_state;
 
   void on_cancel() noexcept final {
-    if (&state_->lane(way).front() == this) {
+    if (&handle().lane(way).front() == this) {
       keep_alive(true);
       loop().io->cancel(*this);
     } else {
@@ -158,14 +161,14 @@ class io_operation : public operation, protected socket_request {
   }
 
   [[nodiscard]] bool must_stop() const noexcept {
-    return cancel_requested() || state_->expired_ || !state_->is_open();
+    return cancel_requested() || handle().expired_ || !handle().is_open();
   }
 
   bool cut_short() noexcept {
     if (cancel_requested())
       set_cancelled();
     else
-      set_error(state_->is_open() ? errc::timed_out : errc::closed);
+      set_error(handle().is_open() ? errc::timed_out : errc::closed);
     on_cut_short();
     return true;
   }
@@ -173,7 +176,7 @@ class io_operation : public operation, protected socket_request {
   // These two are true if the operation is over.
   bool pump() noexcept {
     while (!must_stop()) {
-      keep_alive(state_->has_ref());
+      keep_alive(handle().has_ref());
       if (!prepare()) return true;
       if (!loop().io->start(*this)) return false;
       if (absorb()) return true;
@@ -188,12 +191,12 @@ class io_operation : public operation, protected socket_request {
 
   bool absorb() noexcept {
     if (result >= 0) {
-      state_->note_progress();
+      handle().note_progress();
       return advance();
     }
     if (result == -ECANCELED) return must_stop() && cut_short();
     if (shrugs_off(-result)) return false;
-    if (ends_connection(-result)) state_->lost_to = static_cast<std::uint8_t>(-result);
+    if (ends_connection(-result)) handle().lost_to = static_cast<std::uint8_t>(-result);
     on_cut_short();
     return fail(-result);
   }
@@ -201,14 +204,13 @@ class io_operation : public operation, protected socket_request {
   void complete() noexcept final {
     if (!absorb() && !pump()) return;
     operation::unlink();
-    wait_queue<io_operation>& lane = state_->lane(way);
+    wait_queue<io_operation>& lane = handle().lane(way);
     while (!lane.empty() && lane.front().pump()) lane.front().finish();
-    if (!state_->in_use())
-      while (phase_wait* const closer = state_->closers.pop_front()) closer->enqueue();
+    if (!handle().is_open() && !handle().in_use())
+      while (operation* const closer = handle().close_watchers.pop_front())
+        static_cast<phase_wait*>(closer)->enqueue();
     finish_now();
   }
-
-  ref_ptr<io_state> state_;
 };
 
 inline void io_state::set_ref(bool ref) noexcept {

@@ -37,31 +37,28 @@ class whole_write : public io_operation {
   bool prepare() noexcept final { return handle().torn ? !fail(errc::torn_write) : prepare_rest(); }
 
   bool advance() noexcept final {
-    begun_ = begun_ || result > 0;
+    made_progress = made_progress || result > 0;
     return consume(static_cast<std::size_t>(result));
   }
 
-  void on_cut_short() noexcept final { handle().torn = handle().torn || begun_; }
-
-  bool begun_ = false;
+  void on_cut_short() noexcept final { handle().torn = handle().torn || made_progress; }
 };
 
 class write_base : public whole_write {
  protected:
   write_base(io_state& to, const_bytes bytes) noexcept
-      : whole_write(to, opcode_for(to, opcode::send)), rest_(bytes) {}
+      : whole_write(to, opcode_for(to, opcode::send)), left_(bytes.size()) {
+    set_bytes(bytes.data(), left_);
+  }
   write_base(write_base&&) noexcept = default;
   ~write_base() = default;
 
  private:
-  bool prepare_rest() noexcept final {
-    set_bytes(rest_.data(), rest_.size());
-    return !rest_.empty();
-  }
+  bool prepare_rest() noexcept final { return left_ > 0; }
 
   bool consume(std::size_t count) noexcept override {
-    rest_.remove_prefix(count);
-    return rest_.empty();
+    set_bytes(static_cast<const char*>(data) + count, left_ -= count);
+    return left_ == 0;
   }
 
   int attempt() noexcept final {
@@ -69,7 +66,7 @@ class write_base : public whole_write {
     return write_now(handle(), {&piece, 1});
   }
 
-  const_bytes rest_;
+  std::size_t left_;
 };
 
 class [[nodiscard]] write_operation final : public write_base {

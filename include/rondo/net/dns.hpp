@@ -33,7 +33,7 @@ class dns_error_category final : public std::error_category {
 
 [[gnu::visibility("default")]] inline const dns_error_category dns_category_instance;
 
-[[noreturn]] inline void throw_dns_error(int code, const std::string& what) {
+[[noreturn, gnu::cold]] inline void throw_dns_error(int code, const std::string& what) {
   if (code == EAI_SYSTEM) throw_errno(errno, what);
   throw error(code, dns_category_instance, what);
 }

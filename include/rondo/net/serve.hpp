@@ -108,9 +108,9 @@ class server {
 
   void admit(group& connections, Stream peer) {
     try {
-      connections.spawn(&server::attend, this, std::move(peer));
+      connections.spawn([this](Stream&& own) { return attend(own); }, std::move(peer));
     } catch (const std::bad_alloc&) {
-      report(std::current_exception());
+      report_current();
     }
   }
 
@@ -123,7 +123,8 @@ class server {
     if (first_in_a_row) report(std::make_exception_ptr(error(code, what)));
   }
 
-  auto call_handler(Stream&& peer) {
+  auto call_handler(Stream& peer) {
+    if (options_.idle_timeout != forever) peer.set_idle_timeout(options_.idle_timeout);
     return std::apply(
         [&](Args&... args) {
           if constexpr (async_invocable<Handler&, Stream, Args&...>)
@@ -134,18 +135,19 @@ class server {
         args_);
   }
 
-  task<> attend(Stream&& peer) {
-    ++stats().accepted;
-    const counted active(stats().active);
+  // Every connection holds this frame, so whatever can be is done in plain functions.
+  task<> attend(Stream& peer) {
+    const counted active(stats());
     try {
-      if (options_.idle_timeout != forever) peer.set_idle_timeout(options_.idle_timeout);
-      co_await call_handler(std::move(peer));
+      co_await call_handler(peer);
     } catch (const cancelled&) {
       throw;
     } catch (...) {
-      report(std::current_exception());
+      report_current();
     }
   }
+
+  void report_current() { report(std::current_exception()); }
 
   void report(const std::exception_ptr& failure) {
     const bool routine = is_disconnect(failure);
@@ -160,7 +162,7 @@ class server {
 
   class counted {
    public:
-    explicit counted(std::uint64_t& count) noexcept : count_(++count) {}
+    explicit counted(serve_stats& stats) noexcept : count_(++stats.active) { ++stats.accepted; }
     counted(counted&&) = delete;
     ~counted() { --count_; }
 

@@ -20,8 +20,8 @@ namespace detail {
 
 /// Ends the process from a thread that is not the loop's. Destructors and `atexit` handlers do not
 /// run, since they could hang or race with the loop.
-[[noreturn]] inline void exit_now(int code, const std::string& why,
-                                  activity_window* loop) noexcept {
+[[noreturn, gnu::cold]] inline void exit_now(int code, const std::string& why,
+                                             activity_window* loop) noexcept {
   try {
     // Output may block, on a full pipe or on a lock that the stuck thread holds.
     std::thread([code] {

@@ -34,7 +34,7 @@ inline bool activation_is_for_this_process() {
 }
 
 /// Passes signals on to `child` and reaps whatever ends, until `child` does.
-[[noreturn]] inline void act_as_init(pid_t child) noexcept {
+[[noreturn, gnu::cold]] inline void act_as_init(pid_t child) noexcept {
   sigset_t all;
   ::sigfillset(&all);
   while (true) {
