@@ -13,7 +13,7 @@ namespace example {
 inline rondo::tls::client_context trusted_roots(command_line& arguments) {
   const std::optional<std::string> file = arguments.option("--cacert");
   if (file && file->empty()) throw std::invalid_argument("--cacert needs a value");
-  return rondo::tls::client_context({.ca_file = file.value_or(""), .alpn = "http/1.1"});
+  return rondo::tls::client_context({.ca_file = file, .alpn = "http/1.1"});
 }
 
 }  // namespace example

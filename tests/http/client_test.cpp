@@ -314,3 +314,17 @@ LOOP_TEST("redirects are bounded, and drop credentials when they leave the origi
   answer = co_await http::client({.max_redirects = 0}).get(home.url("/loop"));
   CHECK(answer.headers().get("Location") == "loop");
 }
+
+VIRTUAL_TEST("body reads that are cancelled and tried again still time a silent server out") {
+  mock server;
+  const http::client client;
+  auto asking = rondo::spawn([&] { return client.get(server.url); });
+  tcp_stream peer = co_await server.accept();
+  co_await peer.write("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\n");
+  client_response answer = co_await asking;
+  const auto start = rondo::now();
+  test::outcome ended;
+  for (int tries = 0; tries < 100 && !ended.code; ++tries)
+    ended = co_await outcome_of(rondo::when_any(answer.body().receive(), rondo::sleep(7s)));
+  CHECK((ended.code == errc::timed_out && rondo::now() - start == 60s));
+}

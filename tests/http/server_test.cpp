@@ -14,6 +14,8 @@ using test::outcome_of;
 using test::read_through;
 using test::request;
 
+namespace {
+
 /// A stream that only the concept describes, and that counts its writes.
 struct counting_stream {
   auto read(rondo::mutable_bytes into) { return socket.read(into); }
@@ -26,8 +28,6 @@ struct counting_stream {
   tcp_stream socket;
   int* writes;
 };
-
-namespace {
 
 const std::string chunked = "Transfer-Encoding: chunked\r\n";
 const std::string closing = "Connection: close\r\n";
@@ -505,4 +505,61 @@ VIRTUAL_TEST("a handler can wait for the drain, which then ends by itself") {
   co_await server.job;
   const std::string received = co_await answer;
   CHECK(received.starts_with("HTTP/1.1 503"));
+}
+
+VIRTUAL_TEST("a close is seen even behind a body that fills the read-ahead") {
+  bool seen = false;
+  const auto read_late = [](http::request& asked) -> task<> {
+    co_await rondo::sleep(1s);
+    co_await asked.body().read_all();
+    co_await rondo::sleep(1h);
+  };
+  const test::http_server server([&](http::request& asked) -> task<response> {
+    const auto ended = co_await rondo::when_any(read_late(asked), asked.disconnected());
+    seen = std::get<1>(ended).has_value();
+    co_return response(204);
+  });
+  co_await ask(server, request("POST /", "Content-Length: 70000\r\n") + std::string(70'000, 'x'));
+  CHECK(seen);
+}
+
+VIRTUAL_TEST("body reads that are cancelled and tried again still time a silent client out") {
+  const test::http_server server([](http::request& asked) -> task<response> {
+    for (int tries = 0; tries < 100; ++tries)
+      co_await rondo::when_any(asked.body().receive(), rondo::sleep(7s));
+    co_return response(204);
+  });
+  tcp_stream client = co_await server.connect();
+  co_await client.write(request("POST /", "Content-Length: 1\r\n"));
+  const ending seen = co_await await_close(client);
+  CHECK((seen.received.starts_with("HTTP/1.1 408") && seen.seconds == 30));
+}
+
+LOOP_TEST("a connection is told of room early, so that a slow but steady reader is not cut off") {
+  const test::http_server server([](http::request& asked) {
+    const int mark = asked.connection<tcp_stream>()->get_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT);
+    return response::text(std::to_string(mark));
+  });
+  const std::string answer = co_await ask(server, request("GET /"));
+  CHECK(answer == ok("131072"));
+}
+
+LOOP_TEST("a streamed refusal of an unread upload says that the connection will close") {
+  const test::http_server server(
+      [](http::request&) { return response::stream(say, "no").with_status(401); });
+  const std::string answer = co_await ask(server, request("POST /", "Content-Length: 999999\r\n"));
+  CHECK_THAT(answer, has("HTTP/1.1 401") && has(closing));
+}
+
+LOOP_TEST("a file that ends early is reported, and not taken for a disconnect") {
+  const test::scratch_folder folder;
+  co_await rondo::fs::write_file(folder / "short", "abc");
+  const auto send = [&folder](http::body_writer& body) -> task<> {
+    rondo::fs::file source = co_await rondo::fs::open(folder / "short");
+    co_await body.send_file(source, 0, 10);
+  };
+  const test::http_server server(
+      [&send](http::request&) { return response::stream(send).with("Content-Length", "10"); });
+  co_await outcome_of(ask(server, request("GET /")));
+  CHECK(server.reported() == test::trace{"send a file as a body: Unexpected end of input"});
 }

@@ -377,3 +377,16 @@ VIRTUAL_TEST("a client gives up on a server that never shakes hands") {
       co_await outcome_of(tls::connect("127.0.0.1", listener.local_address().port(), ca.client));
   CHECK(ended.what == "TLS handshake with 127.0.0.1: Timed out");
 }
+
+LOOP_TEST("a certificate's common name does not stand for a host") {
+  const authority ca;
+  const secured both =
+      co_await shake(ca.client, tls::server_context(ca.issue("site.test", "IP:10.0.0.1")));
+  CHECK(both.client_failure == refused_as(X509_V_ERR_HOSTNAME_MISMATCH));
+}
+
+TEST_CASE("authorities that are given but empty are an error, not the lack of a check") {
+  const authority ca;
+  CHECK_THROWS_WITH(tls::client_context({.ca_pem = ""}), has("read a certificate"));
+  CHECK_THROWS_WITH(tls::server_context(ca.issue("site"), {.client_ca_file = ""}), has("open "));
+}

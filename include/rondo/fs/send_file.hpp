@@ -100,8 +100,15 @@ inline task<> send_without_copying(io_state& to, file_range& range) {
   }
 }
 
-template <std::invocable<const_bytes> Write>
-task<> send_by_copying(Write write, file_range& range) {
+struct descriptor_sink {
+  write_operation write(const_bytes bytes) const { return {*state, bytes}; }
+  shutdown_operation shutdown() const { return shutdown_operation(*state); }
+
+  io_state* state;
+};
+
+template <writable_stream Sink>
+task<> send_by_copying(Sink& to, file_range& range) {
   constexpr std::uint64_t most = std::uint64_t{64} << 10;
   buffer piece;
   while (range.left > 0) {
@@ -109,7 +116,7 @@ task<> send_by_copying(Write write, file_range& range) {
     const mutable_bytes room(piece.prepare(wanted).data(), wanted);
     const std::size_t count = co_await file_read(*range.file, room, range.offset);
     if (count == 0) break;
-    co_await write(const_bytes(room.data(), count));
+    co_await to.write(const_bytes(room.data(), count));
     range.advance(count);
   }
 }
@@ -124,10 +131,10 @@ inline void require_all_sent(const file_range& range, std::uint64_t count) {
 inline task<std::uint64_t> send_to_descriptor(ref_ptr<io_state> to, ref_ptr<file_state> from,
                                               std::uint64_t offset, std::uint64_t count) {
   file_range range{from, offset, count};
-  const auto write = [&to](const_bytes bytes) { return write_operation(*to, bytes); };
+  descriptor_sink sink{to.get()};
   try {
     co_await send_without_copying(*to, range);
-    if (range.left > 0) co_await send_by_copying(write, range);
+    if (range.left > 0) co_await send_by_copying(sink, range);
     require_all_sent(range, count);
   } catch (...) {
     to->torn = to->torn || range.sent > 0;
@@ -140,8 +147,7 @@ template <writable_stream Sink>
 task<std::uint64_t> send_to_stream(Sink& to, ref_ptr<file_state> from, std::uint64_t offset,
                                    std::uint64_t count) {
   file_range range{from, offset, count};
-  const auto write = [&to](const_bytes bytes) { return to.write(bytes); };
-  co_await send_by_copying(write, range);
+  co_await send_by_copying(to, range);
   require_all_sent(range, count);
   co_return range.sent;
 }

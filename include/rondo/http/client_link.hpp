@@ -37,6 +37,7 @@ class socket_link final : public client_link {
  public:
   socket_link(Stream socket, delay write_timeout)
       : state_(std::make_shared<state>(std::move(socket), write_timeout)) {
+    report_room_early(lowest_layer(state_->socket));
     spawn(pump, state_);
   }
   ~socket_link() override { state_->close(); }

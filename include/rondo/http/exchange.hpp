@@ -9,6 +9,7 @@
 #include <rondo/http/client_request.hpp>
 #include <rondo/http/connection_pool.hpp>
 #include <rondo/http/response_parser.hpp>
+#include <rondo/http/stopwatch.hpp>
 #include <rondo/http/upload.hpp>
 #include <rondo/net/connection_errors.hpp>
 #include <rondo/sync/when_any.hpp>
@@ -76,7 +77,14 @@ class exchange {
 
    private:
     task<bool> await_input() override {
-      return owner_.advance(owner_.pool_->options.body_timeout.after(now()));
+      bool in_time = false;
+      {
+        const stopwatch timed(silence_);
+        in_time =
+            co_await owner_.advance(owner_.pool_->options.body_timeout.after(now() - silence_));
+      }
+      silence_ = {};
+      co_return in_time;
     }
     [[nodiscard]] std::string describe() const override {
       return "read the body of " + owner_.describe();
@@ -84,6 +92,8 @@ class exchange {
     void on_ended() override { owner_.release(); }
 
     exchange& owner_;
+    /// What reads that were cancelled have waited since input last came.
+    duration silence_{};
   };
 
   static constexpr int max_interim_responses = 100;

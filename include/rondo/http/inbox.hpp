@@ -20,7 +20,11 @@ class inbox {
 
   [[nodiscard]] std::string_view view() const noexcept { return bytes_.view(); }
   [[nodiscard]] bool empty() const noexcept { return bytes_.empty(); }
-  void consume(std::size_t count) noexcept { bytes_.consume(count); }
+  void consume(std::size_t count) noexcept {
+    // `await_end` may have stopped reading ahead.
+    if (bytes_.size() >= buffer::receive_size) turn_.notify();
+    bytes_.consume(count);
+  }
 
   /// Consumes a head, whose bytes stay where they are until the next call.
   void consume_head(std::size_t size) noexcept {

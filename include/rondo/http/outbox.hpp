@@ -92,6 +92,9 @@ class outbox {
     if (failure_) co_return;
     const result<std::uint64_t> sent =
         co_await sink_.send_file(from, offset, count, write_timeout_);
+    // These two are the file's fault, not the peer's.
+    if (sent.error() == rondo::errc::unexpected_end || sent.error() == std::errc::io_error)
+      throw error(sent.error(), "send a file as a body");
     if (!sent) fail(sent.error());
   }
 

@@ -7,6 +7,7 @@
 #include <rondo/http/body_reader.hpp>
 #include <rondo/http/request_parser.hpp>
 #include <rondo/http/server_link.hpp>
+#include <rondo/http/stopwatch.hpp>
 #include <rondo/time/now.hpp>
 #include <rondo/time/timeout.hpp>
 #include <string>
@@ -54,9 +55,8 @@ class request_body final : public body_reader {
     credit_progress();
     const duration patience = link_.options.body_timeout.length() - behind_;
     if (patience <= duration::zero()) co_return false;
-    const time_point began = now();
+    const stopwatch timed(behind_);
     const result<> filled = co_await as_result(with_timeout(patience, link_.input.fill()));
-    behind_ += now() - began;
     co_return filled.has_value();
   }
 

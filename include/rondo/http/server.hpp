@@ -86,6 +86,8 @@ template <listener Listener, class Attendant>
 task<> accept_all(Listener& listening, server_options options, handler answer,
                   Attendant attendant) {
   service server(options, std::move(answer));
+  // Connections inherit it.
+  if (listening.is_open()) report_room_early(listening);
   co_await rondo::serve(listening, server.accept_options(), std::move(attendant), std::ref(server));
 }
 

@@ -141,7 +141,9 @@ class session {
     const bool in_step =
         may_read ? !asked.body_.uninvited() && !asked.body_.failure() : asked.body_.abandon();
     asked.body_.never_invite();
-    plan.keep_alive = plan.keep_alive && in_step && !link_.draining();
+    // A refusal's producer is unlikely to read the rest, and by then it is too late to say so.
+    const bool left_unread = may_read && reply.status() >= 300 && !asked.body_.ended();
+    plan.keep_alive = plan.keep_alive && in_step && !left_unread && !link_.draining();
     return plan;
   }
 

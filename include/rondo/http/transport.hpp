@@ -1,5 +1,8 @@
 #pragma once
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
 #include <cstdint>
 #include <optional>
 #include <rondo/base/buffer.hpp>
@@ -37,6 +40,14 @@ class transport {
   transport(transport&&) noexcept = default;
   ~transport() = default;
 };
+
+/// The kernel reports room only once a third of a send buffer of up to 4 MB has gone, which for a
+/// slow but steady reader would take longer than the write timeout.
+template <class Socket>
+void report_room_early(Socket& socket) {
+  if constexpr (requires { socket.local_address().port(); })
+    socket.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 128 * 1024);
+}
 
 /// The socket under any layers such as TLS.
 template <class Stream>

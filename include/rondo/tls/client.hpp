@@ -21,8 +21,8 @@ namespace rondo::tls {
 
 struct client_options {
   /// The authorities to trust in place of the system's: a PEM file, PEM text, or both.
-  std::string_view ca_file{};
-  std::string_view ca_pem{};
+  std::optional<std::string_view> ca_file{};
+  std::optional<std::string_view> ca_pem{};
   /// Protocols to offer, with commas between, such as `http/1.1`.
   std::string_view alpn{};
   version min_version = version::tls_1_2;
@@ -70,7 +70,8 @@ class client_context {
       throw error(make_error_code(std::errc::invalid_argument), "TLS needs the server's host name");
     internal::ssl_ptr ssl = settings_->make_connection();
     ::SSL_set_connect_state(ssl.get());
-    ::SSL_set_hostflags(ssl.get(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    ::SSL_set_hostflags(ssl.get(),
+                        X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS | X509_CHECK_FLAG_NEVER_CHECK_SUBJECT);
     X509_VERIFY_PARAM* const checks = ::SSL_get0_param(ssl.get());
     // An address is never sent as the server's name (RFC 6066 3).
     const bool named = ::X509_VERIFY_PARAM_set1_ip_asc(checks, host.c_str()) == 1 ||

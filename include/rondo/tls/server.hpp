@@ -6,6 +6,7 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <rondo/core/task.hpp>
 #include <rondo/tls/identity.hpp>
 #include <rondo/tls/settings.hpp>
@@ -23,8 +24,8 @@ struct server_options {
   /// refused.
   std::string_view alpn{};
   /// With either, a PEM file or PEM text, clients must show a certificate from these authorities.
-  std::string_view client_ca_file{};
-  std::string_view client_ca_pem{};
+  std::optional<std::string_view> client_ca_file{};
+  std::optional<std::string_view> client_ca_pem{};
   /// Also lets in clients that show none; see `peer_subject`.
   bool client_certificate_optional = false;
   version min_version = version::tls_1_2;
@@ -48,6 +49,9 @@ class server_context {
     internal::require(::SSL_CTX_set_cipher_list(native, "ECDHE+AESGCM:ECDHE+CHACHA20") == 1,
                       "choose ciphers");
     ::SSL_CTX_set_cert_cb(native, choose_identity, shared_.get());
+    // Only a name that a callback has accepted is kept for a resumed TLS 1.2 session.
+    ::SSL_CTX_callback_ctrl(native, SSL_CTRL_SET_TLSEXT_SERVERNAME_CB,
+                            reinterpret_cast<void (*)()>(accept_any_name));
     if (!options.alpn.empty()) ::SSL_CTX_set_alpn_select_cb(native, choose_protocol, shared_.get());
     if (shared_->trust(options.client_ca_file, options.client_ca_pem)) {
       const int demand = options.client_certificate_optional ? 0 : SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
@@ -81,6 +85,10 @@ class server_context {
     std::mutex guard;
     std::vector<identity> identities;
   };
+
+  static int accept_any_name(SSL* /*ssl*/, int* /*alert*/, void* /*context*/) noexcept {
+    return SSL_TLSEXT_ERR_OK;
+  }
 
   static int choose_identity(SSL* ssl, void* context) noexcept {
     shared& self = *static_cast<shared*>(context);

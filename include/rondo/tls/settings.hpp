@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/tls/error.hpp>
@@ -46,11 +47,11 @@ class settings {
     return made;
   }
 
-  /// False if neither names any authority.
-  bool trust(std::string_view file, std::string_view text) const {
-    if (!file.empty()) trust(pem_source::in_file(file));
-    if (!text.empty()) trust(pem_source::in_text(text));
-    return !file.empty() || !text.empty();
+  /// False if neither is given. One that is given but empty is an error, not the lack of a check.
+  bool trust(std::optional<std::string_view> file, std::optional<std::string_view> text) const {
+    if (file) trust(pem_source::in_file(*file));
+    if (text) trust(pem_source::in_text(*text));
+    return file || text;
   }
 
   [[nodiscard]] const unsigned char* alpn() const noexcept {
