@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 FLAGS = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/tests", "-DPLUGIN=first"]
 BATCH = 12
 # These set macros before their includes, or define names outside their own namespace.
-ALONE = {"bench/peers/h2o_hello.cpp", "tests/core/plugin.cpp"}
+ALONE = {"bench/peers/asio_echo.cpp", "bench/peers/asio_micro.cpp", "bench/peers/h2o_hello.cpp",
+         "tests/core/plugin.cpp"}
 # Catch2's main is not this project's code.
 NOT_OURS = {"tests/support/main.cpp"}
 

@@ -13,7 +13,7 @@ from rows import RONDO, RONDO_EPOLL, all_rows
 
 def quantity(value, unit="time"):
     if unit == "bytes":
-        return f"{value / 1024:.2f} KiB"
+        return f"{value:,.0f} B"
     for scale, name in [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]:
         if value >= scale * 0.9995:
             return f"{value / scale:.3g} {name}"

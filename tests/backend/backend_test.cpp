@@ -81,7 +81,7 @@ TEST_CASE("on io_uring, sockets and files make no system calls of their own") {
       test::forbid_call(call);
     rondo::run(exercise);
     std::printf(", %zu pool jobs", rondo::run([]() -> task<std::size_t> {
-                  const std::string name = co_await rondo::fs::read_file("/proc/self/comm");
+                  co_await rondo::fs::read_file("/proc/self/comm");
                   co_return rondo::detail::thread_scheduler->inbox->jobs_sent;
                 }));
   });

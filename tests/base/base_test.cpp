@@ -34,7 +34,8 @@ TEST_CASE("rondo's codes equal the standard ones, yet can be told from the kerne
 
 TEST_CASE("a result holds a value or a code") {
   rondo::result<std::unique_ptr<int>> good(std::make_unique<int>(7));
-  CHECK(*std::move(good).value() == 7);
+  const std::unique_ptr<int> taken = std::move(good).value();
+  CHECK(*taken == 7);
   const auto bad = rondo::result<int>::failure(errc::closed);
   CHECK((!bad && bad.error() == errc::closed && bad.value_or(3) == 3));
   CHECK_THROWS_AS(bad.value(), rondo::error);

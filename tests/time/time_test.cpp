@@ -115,13 +115,13 @@ VIRTUAL_TEST("a timeout beats a sleep that fell due after it in the same phase")
 }
 
 TEST_CASE("a timeout keeps the loop alive unless it is unref'd") {
-  const auto wait = [](bool ref) -> task<std::error_code> {
+  const auto wait = [](bool ref) -> task<bool> {
     const rondo::event never;
     auto timed = rondo::with_timeout(1h, never);
-    if (ref) co_return (co_await rondo::as_result(std::move(timed))).error();
-    co_return (co_await rondo::as_result(std::move(timed).unref())).error();
+    if (ref) co_return (co_await rondo::as_result(std::move(timed))).error() == errc::timed_out;
+    co_return (co_await rondo::as_result(std::move(timed).unref())).has_value();
   };
-  CHECK(rondo::run({.virtual_time = true}, wait, true) == errc::timed_out);
+  CHECK(rondo::run({.virtual_time = true}, wait, true));
   CHECK_THROWS_WITH(rondo::run({.virtual_time = true}, wait, false), has("wait for an event"));
 }
 

@@ -45,7 +45,8 @@ class foreign_operation final : public operation, private letter {
   explicit foreign_operation(Awaitable&& awaitable)
       : awaitable_(std::forward<Awaitable>(awaitable)) {}
   foreign_operation(foreign_operation&& other) noexcept
-      : operation(std::move(other)), awaitable_(std::forward<Awaitable>(other.awaitable_)) {}
+      : operation(static_cast<operation&&>(other)),
+        awaitable_(std::forward<Awaitable>(other.awaitable_)) {}
   ~foreign_operation() = default;
 
   [[nodiscard]] std::string describe() const override { return "a foreign awaitable"; }

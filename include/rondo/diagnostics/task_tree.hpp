@@ -28,7 +28,6 @@ inline void walk_tasks(scheduler& owner, std::invocable<const tree_node&> auto v
   while (!stack.empty()) {
     tree_node node = stack.back();
     stack.pop_back();
-    inner.clear();
     node.label = node.waiting->list_inner(inner);
     if (node.label == nullptr)
       inner.clear();
@@ -36,8 +35,8 @@ inline void walk_tasks(scheduler& owner, std::invocable<const tree_node&> auto v
       node.task = static_cast<const strand*>(node.waiting);
     const bool shown = node.label == nullptr || *node.label != '\0';
     if (shown) visit(node);
-    for (auto next = inner.rbegin(); next != inner.rend(); ++next)
-      if ((*next)->waiting()) stack.push_back({*next, node.depth + (shown ? 1 : 0)});
+    for (; !inner.empty(); inner.pop_back())
+      if (inner.back()->waiting()) stack.push_back({inner.back(), node.depth + (shown ? 1 : 0)});
   }
 }
 
