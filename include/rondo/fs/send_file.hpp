@@ -107,6 +107,11 @@ struct descriptor_sink {
   io_state* state;
 };
 
+// g++ 12 warns about a coroutine frame that names a user's local type, if a virtual call made it.
+#ifndef __clang__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 template <writable_stream Sink>
 task<> send_by_copying(Sink& to, file_range& range) {
   constexpr std::uint64_t most = std::uint64_t{64} << 10;
@@ -151,6 +156,9 @@ task<std::uint64_t> send_to_stream(Sink& to, ref_ptr<file_state> from, std::uint
   require_all_sent(range, count);
   co_return range.sent;
 }
+#ifndef __clang__
+#pragma GCC diagnostic pop
+#endif
 
 }  // namespace detail
 

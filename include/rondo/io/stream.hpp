@@ -27,6 +27,11 @@ concept stream = readable_stream<S> && writable_stream<S>;
 
 namespace detail {
 
+// g++ 12 warns about a coroutine frame that names a user's local type, if a virtual call made it.
+#ifndef __clang__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif
 template <readable_stream S>
 task<buffer> receive_by_reading(S& source) {
   buffer received;
@@ -35,6 +40,9 @@ task<buffer> receive_by_reading(S& source) {
   received.shrink();
   co_return received;
 }
+#ifndef __clang__
+#pragma GCC diagnostic pop
+#endif
 
 }  // namespace detail
 
