@@ -104,12 +104,21 @@ inline void parse_line(const std::string& line, std::vector<std::vector<statemen
   if (words >> keyword) throw std::invalid_argument("unexpected \"" + keyword + '"');
 }
 
+/// As `std::getline`, for lines that end in LF, CR LF or CR.
+inline bool read_line(std::istream& input, std::string& line) {
+  line.clear();
+  char next = 0;
+  while (input.get(next) && next != '\n' && next != '\r') line += next;
+  if (next == '\r' && input.peek() == '\n') input.ignore();
+  return next == '\n' || next == '\r' || !line.empty();
+}
+
 inline std::vector<statement> parse_scenario(std::istream& input) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::vector<statement> program;
   std::vector<std::vector<statement>*> open{&program};
   std::string line;
-  for (int number = 1; std::getline(input, line); ++number) {
+  for (int number = 1; read_line(input, line); ++number) {
     if (number == 1 && line.starts_with(byte_order_mark)) line.erase(0, byte_order_mark.size());
     try {
       parse_line(line, open);

@@ -115,7 +115,7 @@ class ClusterServer(unittest.TestCase):
         (worker,) = children_of(server.process.pid)
         slow = http.client.HTTPConnection("127.0.0.1", server.port, timeout=60)
         self.addCleanup(slow.close)
-        slow.request("GET", "/sleep?ms=500")
+        slow.request("GET", "/sleep?ms=2000")
         wait_until(lambda: "wait_on_timer" in get(server.port, "/tasks")[1])
         self.assertEqual(get(server.port, "/fail")[0], 500)
         self.assertNotEqual(get(server.port, "/pid"), (200, str(worker)))

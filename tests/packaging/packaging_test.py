@@ -9,16 +9,16 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
-SOURCES = [HERE / "server.cpp", HERE / "greet.cpp"]
+SOURCES = [HERE / "server.cpp", HERE / "all_headers.cpp"]
 STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 
 MESON_PROJECT = """project('app', 'cpp', default_options: ['cpp_std=c++20', 'debug=false'])
-executable('app', 'server.cpp', 'greet.cpp', dependencies: dependency('rondo'))
+executable('app', 'server.cpp', dependencies: dependency('rondo'))
 """
 CMAKE_PROJECT = """cmake_minimum_required(VERSION 3.16)
 project(app CXX)
 find_package(rondo 0.1 REQUIRED)
-add_executable(app server.cpp greet.cpp)
+add_executable(app server.cpp)
 target_link_libraries(app PRIVATE rondo::rondo)
 """
 
@@ -50,8 +50,7 @@ class Packaging(unittest.TestCase):
 
     def project(self, files):
         folder = Path(tempfile.mkdtemp(dir=self.top))
-        for source in SOURCES:
-            shutil.copy(source, folder)
+        shutil.copy(SOURCES[0], folder)
         for name, text in files.items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)

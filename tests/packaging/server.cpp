@@ -1,10 +1,10 @@
-// A user's program in two translation units: it serves itself one request.
+// A user's program, which serves itself one request.
 
 #include <cstdio>
-#include <rondo/cluster.hpp>
-#include <rondo/rondo.hpp>
+#include <rondo/io.hpp>
+#include <rondo/net.hpp>
 
-rondo::task<> greet(rondo::tcp_stream peer);
+static rondo::task<> greet(rondo::tcp_stream peer) { co_await peer.write("served\n"); }
 
 int main() {
   rondo::run([]() -> rondo::task<> {

@@ -34,8 +34,8 @@ class Phases(unittest.TestCase):
     def test_named_cases_on_the_real_clock(self):
         self.check("named.txt", 57)
 
-    def test_a_scenario_saved_on_windows_gives_the_same_trace(self):
-        ran = run("phase_trace", stdin="\ufefftick\r\n\tlog b \r\n\r\nend\r\nlog a")
+    def test_a_scenario_with_other_line_ends_gives_the_same_trace(self):
+        ran = run("phase_trace", stdin="\ufeff# note\rtick\r\n\tlog b \r\n\r\nend\r\nlog a")
         self.assertEqual(ran.stdout, "a\nb\n")
 
     def test_a_bad_scenario_names_the_cause(self):

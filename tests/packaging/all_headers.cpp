@@ -1,0 +1,7 @@
+// A second translation unit, which must neither warn nor clash with the first.
+
+#include <rondo/cluster.hpp>
+#include <rondo/http.hpp>
+#include <rondo/rondo.hpp>
+
+void run_an_empty_loop() { rondo::run(rondo::immediate); }
