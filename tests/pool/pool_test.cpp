@@ -94,20 +94,21 @@ TEST_CASE("an unref'd job that has begun is still awaited when the loop ends") {
 }
 
 TEST_CASE("an abandoned job may end after its loop and its pool, and is then freed") {
-  std::atomic<bool> running = false;
-  std::atomic<bool> may_end = false;
+  // Such a job may borrow nothing, so it shares these.
+  const auto running = std::make_shared<std::atomic<bool>>(false);
+  const auto may_end = std::make_shared<std::atomic<bool>>(false);
   auto token = std::make_shared<int>();
   const std::weak_ptr<int> watcher = token;
   rondo::run([&]() -> task<> {
     const rondo::thread_pool pool("slow", 1);
-    const auto stuck = [&](const std::shared_ptr<int>& /*held*/) {
-      running = true;
-      while (!may_end) std::this_thread::yield();
+    const auto stuck = [running, may_end](const std::shared_ptr<int>& /*held*/) {
+      *running = true;
+      while (!*may_end) std::this_thread::yield();
     };
-    co_await rondo::when_any(pool.run_abandonable(stuck, std::move(token)), until(running));
+    co_await rondo::when_any(pool.run_abandonable(stuck, std::move(token)), until(*running));
   });
   CHECK(!watcher.expired());
-  may_end = true;
+  *may_end = true;
   while (!watcher.expired()) std::this_thread::yield();
 }
 
