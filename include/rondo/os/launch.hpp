@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -15,6 +14,7 @@
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/os/pidfd.hpp>
 #include <rondo/pool/thread_pool.hpp>
 #include <string>
 #include <string_view>
@@ -64,6 +64,7 @@ class launcher {
   }
 
   std::pair<unique_fd, pid_t> start() {
+    require_pidfds(what_);
     enter_directory();
     arrange_descriptors();
     reset_signals();
@@ -73,7 +74,7 @@ class launcher {
                           pointers_to(plan_.arguments).data(),
                           pointers_to(plan_.environment).data()));
     plan_.descriptors.clear();
-    return {open_pidfd(pid), pid};
+    return {take_hold_of(pid), pid};
   }
 
   void require(int number) const {
@@ -139,8 +140,8 @@ class launcher {
     throw_errno(failure, what_);
   }
 
-  [[nodiscard]] unique_fd open_pidfd(pid_t pid) const {
-    unique_fd pidfd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  [[nodiscard]] unique_fd take_hold_of(pid_t pid) const {
+    unique_fd pidfd = open_pidfd(pid);
     if (pidfd) return pidfd;
     const int number = errno;
     if (number == ESRCH)

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include <rondo/core/owned_state.hpp>
 #include <rondo/io/io_state.hpp>
 #include <rondo/os/exit_status.hpp>
+#include <rondo/os/pidfd.hpp>
 #include <rondo/sync/shield.hpp>
 #include <string>
 #include <utility>
@@ -37,7 +37,7 @@ class process_state final : public io_state {
   int reap(int flags = WNOHANG) noexcept {
     if (status) return 0;
     siginfo_t info{};
-    if (::waitid(P_PIDFD, static_cast<id_t>(fd.get()), &info, WEXITED | flags) < 0) return -errno;
+    if (const int failure = wait_for_pidfd(fd.get(), info, flags)) return failure;
     if (info.si_pid == 0) return -EAGAIN;
     status.emplace();
     (info.si_code == CLD_EXITED ? status->code : status->signal) = info.si_status;
@@ -46,7 +46,7 @@ class process_state final : public io_state {
 
   /// These give 0, or a negated `errno`.
   [[nodiscard]] int send(int number, unsigned flags = 0) const noexcept {
-    return result_of(::syscall(SYS_pidfd_send_signal, fd.get(), number, nullptr, flags));
+    return signal_pidfd(fd.get(), number, flags);
   }
   [[nodiscard]] int send_to_group(int number) const noexcept {
     constexpr unsigned whole_group = 4;  // PIDFD_SIGNAL_PROCESS_GROUP, since Linux 6.9.
