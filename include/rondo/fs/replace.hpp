@@ -77,7 +77,13 @@ class staged_file {
   void commit(unsigned flags = 0) {
     step_.check(::close(file_.release()));
     step_.stop_if_cancelled();
-    step_.check(::renameat2(AT_FDCWD, name_.c_str(), AT_FDCWD, target_.c_str(), flags));
+    const int result = ::renameat2(AT_FDCWD, name_.c_str(), AT_FDCWD, target_.c_str(), flags);
+    if (result < 0 && errno == EINVAL && flags == RENAME_NOREPLACE) {
+      // Some file systems, such as NFS, lack the flag. A link replaces nothing either.
+      step_.check(::link(name_.c_str(), target_.c_str()));
+      return;
+    }
+    step_.check(result);
     name_.clear();
   }
 
