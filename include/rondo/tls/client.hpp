@@ -42,8 +42,6 @@ class client_context {
     SSL_CTX* const native = native_handle();
     if (!settings_->trust(options.ca_file, options.ca_pem))
       internal::require(::SSL_CTX_set_default_verify_paths(native) == 1, "find the system's roots");
-    // A client has no need to tell servers whom it trusts.
-    ::SSL_CTX_set_client_CA_list(native, nullptr);
     if (!options.insecure_skip_verification) ::SSL_CTX_set_verify(native, SSL_VERIFY_PEER, nullptr);
     internal::require(
         ::SSL_CTX_set_alpn_protos(native, settings_->alpn(), settings_->alpn_size()) == 0,

@@ -137,7 +137,9 @@ class engine {
   // It is never freed, since a connection may end while the program's statics are destroyed.
   static const BIO_METHOD* buffer_method() {
     static const BIO_METHOD* const method = [] {
-      BIO_METHOD* const made = ::BIO_meth_new(BIO_TYPE_SOURCE_SINK, "rondo");
+      const int index = ::BIO_get_new_index();
+      require(index != -1, "begin a TLS connection");
+      BIO_METHOD* const made = ::BIO_meth_new(index | BIO_TYPE_SOURCE_SINK, "rondo");
       require(made != nullptr, "begin a TLS connection");
       ::BIO_meth_set_read_ex(made, read_incoming);
       ::BIO_meth_set_write_ex(made, write_outgoing);
