@@ -75,6 +75,26 @@ task<std::string> fetch(http::client client, std::string url) {
   co_return co_await answer.body().read_all();
 }
 
+/// Answers one request with `wire`, and gives what follows it. Throws unless close_notify ends
+/// that.
+task<std::string> answer_and_listen(rondo::tcp_listener& listener, tls::server_context context,
+                                    std::string wire) {
+  tls::stream<> peer = co_await tls::accept(co_await listener.accept(), context);
+  co_await test::read_through(peer, "\r\n\r\n");
+  co_await peer.write(wire);
+  co_return co_await test::read_to_end(peer);
+}
+
+/// Has later connections offer `session`, which rondo's client never does by itself.
+void offer_session(const tls::client_context& client, SSL_SESSION* session) {
+  SSL_CTX_set_app_data(client.native_handle(), session);
+  ::SSL_CTX_set_info_callback(client.native_handle(), [](const SSL* ssl, int where, int) {
+    if (where != SSL_CB_HANDSHAKE_START) return;
+    void* const offered = SSL_CTX_get_app_data(::SSL_get_SSL_CTX(ssl));
+    ::SSL_set_session(const_cast<SSL*>(ssl), static_cast<SSL_SESSION*>(offered));
+  });
+}
+
 std::string url_of(const rondo::tcp_listener& listener) {
   return "https://" + listener.local_address().to_string() + "/";
 }
@@ -171,6 +191,16 @@ LOOP_TEST("the server's name picks the certificate, which can be swapped while s
   co_await test::write_and_shut_down(both.server, "still open");
   const std::string received = co_await test::read_to_end(both.client);
   CHECK(received == "still open");
+}
+
+LOOP_TEST("a resumed TLS 1.2 session keeps the server's name") {
+  const authority ca;
+  SSL_CTX_set_max_proto_version(ca.client.native_handle(), TLS1_2_VERSION);
+  const secured first = co_await shake(ca.client, ca.server);
+  offer_session(ca.client, ::SSL_get_session(first.client.native_handle()));
+  const secured second = co_await shake(ca.client, ca.server);
+  REQUIRE(::SSL_session_reused(second.server.native_handle()) == 1);
+  CHECK(second.server.server_name() == "site.test");
 }
 
 LOOP_TEST("ALPN agrees on the server's favourite, or refuses") {
@@ -294,6 +324,45 @@ VIRTUAL_TEST("a close is bounded even if the peer never answers close_notify") {
   const auto each =
       co_await rondo::when_all(both.client.close_gracefully(), both.server.close_gracefully());
   CHECK((std::get<0>(each) && std::get<1>(each) && rondo::now() - began == 2s));
+}
+
+VIRTUAL_TEST("notify_and_close ends its waiters, and does not pass off a torn write as whole") {
+  const authority ca;
+  secured both = co_await shake(ca.client, ca.server);
+  auto reading = rondo::spawn([&] { return outcome_of(both.client.receive()); });
+  co_await both.client.write("whole");
+  co_await rondo::sleep(1s);
+  both.client.notify_and_close();
+  const std::string received = co_await test::read_to_end(both.server);
+  auto ended = co_await reading;
+  CHECK((received == "whole" && ended.code == errc::closed && !both.client.is_open()));
+
+  both = co_await shake(ca.client, ca.server);
+  const std::string bytes(32 << 20, 'x');
+  auto writing = rondo::spawn([&] { return outcome_of(both.client.write(bytes)); });
+  co_await both.server.receive();
+  both.client.notify_and_close();
+  CHECK(::SSL_get_shutdown(both.client.native_handle()) == 0);
+  ended = co_await outcome_of(test::read_to_end(both.server));
+  CHECK(ended.code == errc::unexpected_end);
+  ended = co_await writing;
+  CHECK(ended.code == errc::closed);
+}
+
+VIRTUAL_TEST("an https client sends close_notify when it closes a connection, used or idle") {
+  const authority ca;
+  const rondo::https::client client(ca.client);
+  auto listener = test::listen_on_loopback();
+  const std::vector<std::pair<std::string, rondo::duration>> rows{
+      {"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 3\r\n\r\nabc", 0s},
+      {test::ok("abc"), 4s}};
+  for (const auto& each : rows) {
+    const rondo::time_point began = rondo::now();
+    const auto got = co_await rondo::when_all(fetch(client, url_of(listener)),
+                                              answer_and_listen(listener, ca.server, each.first));
+    CHECK((std::get<0>(got) == "abc" && std::get<1>(got).empty()));
+    CHECK((rondo::now() - began == each.second));
+  }
 }
 
 LOOP_TEST("an end without close_notify, or a forged record, is an error after the good bytes") {

@@ -60,7 +60,11 @@ class socket_link final : public client_link {
       if (!socket.is_open()) return;
       output.fail(rondo::errc::closed);
       output.finish();
-      static_cast<void>(socket.close());
+      // RFC 9112 9.8.
+      if constexpr (requires { socket.notify_and_close(); })
+        socket.notify_and_close();
+      else
+        static_cast<void>(socket.close());
     }
 
     Stream socket;

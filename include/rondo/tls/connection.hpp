@@ -1,6 +1,7 @@
 #pragma once
 
 #include <openssl/ssl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -8,6 +9,7 @@
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/base/unique_fd.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/stream.hpp>
@@ -104,6 +106,17 @@ class connection {
   auto close() {
     open = false;
     if constexpr (requires { next.close(); }) return next.close();
+  }
+
+  void notify_and_close() {
+    // Taking the socket comes first, since that is what refuses a forked child or another thread.
+    const unique_fd socket = next.release();
+    open = false;
+    if (!socket || torn_ || std::exchange(finished_, true)) return;
+    tls.finish();
+    const buffer records = tls.take_output();
+    if (!tls.failure())
+      ::send(socket.get(), records.data(), records.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   }
 
   Next next;

@@ -4,6 +4,7 @@
 #include <openssl/x509.h>
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <optional>
@@ -57,6 +58,14 @@ class stream {
   /// Closes at once, as the stream below does. Unless `shutdown` came first, the peer sees a
   /// truncated stream.
   auto close() { return state()->close(); }
+
+  /// Closes at once too, but first sends close_notify if the socket has room for it and no write
+  /// is unfinished.
+  void notify_and_close()
+    requires std::same_as<Next, tcp_stream>
+  {
+    state()->notify_and_close();
+  }
 
   /// Shuts down, discards input until the peer's close_notify or for `limit`, and closes, however
   /// that went. True if the peer answered.
