@@ -1,9 +1,11 @@
 #include <array>
 #include <csignal>
+#include <optional>
 #include <rondo/https.hpp>
 #include <rondo/io.hpp>
 
 #include "support/certificates.hpp"
+#include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/http.hpp"
 
@@ -363,6 +365,25 @@ VIRTUAL_TEST("an https client sends close_notify when it closes a connection, us
     CHECK((std::get<0>(got) == "abc" && std::get<1>(got).empty()));
     CHECK((rondo::now() - began == each.second));
   }
+}
+
+VIRTUAL_TEST("a forked child may destroy a stream or an https client, and sends nothing") {
+  const authority ca;
+  secured both = co_await shake(ca.client, ca.server);
+  std::optional<rondo::https::client> client(ca.client);
+  auto listener = test::listen_on_loopback();
+  auto serving =
+      rondo::spawn([&] { return answer_and_listen(listener, ca.server, test::ok("abc")); });
+  co_await fetch(*client, url_of(listener));
+  const auto ran = test::in_child([&] {
+    both.client = {};
+    client.reset();
+  });
+  CHECK((ran.status == 0 && ran.output.empty()));
+  co_await rondo::sleep(1s);
+  CHECK(!serving.done());
+  client.reset();
+  co_await serving;
 }
 
 LOOP_TEST("an end without close_notify, or a forged record, is an error after the good bytes") {

@@ -40,7 +40,12 @@ class socket_link final : public client_link {
     report_room_early(lowest_layer(state_->socket));
     spawn(pump, state_);
   }
-  ~socket_link() override { state_->close(); }
+  ~socket_link() override {
+    try {
+      state_->close();
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
+    }
+  }
 
   [[nodiscard]] inbox& input() noexcept override { return state_->input; }
   [[nodiscard]] outbox& output() noexcept override { return state_->output; }

@@ -36,7 +36,10 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
   }
   connection_pool(connection_pool&&) = delete;
   ~connection_pool() {
-    if (sweeping_) sweeper_.cancel();
+    try {
+      if (sweeping_) sweeper_.cancel();
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
+    }
   }
 
   /// The one that was used last, or null.

@@ -38,7 +38,10 @@ class stream {
     return *this;
   }
   ~stream() {
-    if (is_open()) static_cast<void>(close());
+    try {
+      if (is_open()) static_cast<void>(close());
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
+    }
   }
 
   /// Reads up to `into.size()` bytes; 0 means that the peer has sent close_notify. An end without
