@@ -13,3 +13,10 @@ programs += {'counts': executable(
   link_args: '-Wl,--wrap=' + ',--wrap='.join(counted),
   dependencies: test_dep,
 )}
+
+programs += {'older_kernels': executable(
+  'older_kernels_test',
+  'older_kernels_test.cpp',
+  link_args: '-Wl,--wrap=io_uring_queue_init_params',
+  dependencies: test_dep,
+)}
