@@ -37,7 +37,7 @@ class block_cache {
     // traces catch more than poisoning a recycled block would.
     if (address_sanitizer) return;
     for (shelf& each : shelves_) each.room = 1024;
-    shelves_.back().room = 64;
+    shelves_.back().room = 128;
   }
 
   void close() noexcept {

@@ -24,8 +24,8 @@ class buffer {
     buffer(std::move(other)).swap(*this);
     return *this;
   }
-  ~buffer() {
-    if (block_ != nullptr) detail::thread_blocks.deallocate(block_, capacity_);
+  [[gnu::always_inline]] ~buffer() {
+    if (block_ != nullptr) give_back();
   }
 
   [[nodiscard]] const char* data() const noexcept { return block_ + begin_; }
@@ -76,15 +76,21 @@ class buffer {
   }
 
   // Leaving as much again free keeps the copying linear in the bytes appended.
-  void make_room(std::size_t count) {
-    buffer larger;
-    std::size_t wanted = std::max(size() + count, 2 * size());
+  [[gnu::noinline]] void make_room(std::size_t count) {
+    const std::string_view kept = view();
+    std::size_t wanted = std::max(kept.size() + count, 2 * kept.size());
     if (wanted > detail::block_cache::small_limit) wanted = std::max(wanted, receive_size);
-    larger.block_ = static_cast<char*>(detail::thread_blocks.allocate(wanted));
-    larger.capacity_ = wanted;
-    larger.end_ = size();
-    if (!empty()) std::memcpy(larger.block_, data(), size());
-    swap(larger);
+    auto* const larger = static_cast<char*>(detail::thread_blocks.allocate(wanted));
+    if (!kept.empty()) std::memcpy(larger, kept.data(), kept.size());
+    if (block_ != nullptr) give_back();
+    block_ = larger;
+    capacity_ = wanted;
+    begin_ = 0;
+    end_ = kept.size();
+  }
+
+  [[gnu::noinline]] void give_back() noexcept {
+    detail::thread_blocks.deallocate(block_, capacity_);
   }
 
   char* block_ = nullptr;

@@ -18,7 +18,8 @@ class list_hook {
   [[nodiscard]] bool linked() const noexcept { return next_ != nullptr; }
 
   void unlink() noexcept {
-    if (next_ == nullptr) return;
+    if (next_ == nullptr) [[likely]]
+      return;
     previous_->next_ = next_;
     next_->previous_ = previous_;
     next_ = nullptr;

@@ -187,10 +187,11 @@ class loop : private detail::scheduler {
   void dispatch(std::invocable auto resume) {
     budget = full_budget;
     resume();
-    if (!ticks.empty() || forked) drain_ticks();
+    if (!ticks.empty() || forked) [[unlikely]]
+      drain_ticks();
   }
 
-  void drain_ticks() {
+  [[gnu::noinline]] void drain_ticks() {
     while (!forked && !ticks.empty()) ticks.pop_front()->run();
     if (forked) require_own_thread();
   }
@@ -215,8 +216,9 @@ class loop : private detail::scheduler {
   [[nodiscard]] duration time_to_wait() noexcept {
     const time_point due = timers.next_due();
     if (due == time_point::max()) return duration::max();
-    const duration left = std::max(due - now(), duration::zero());
-    if (!virtual_time || left == duration::zero()) return left;
+    const time_point present = now();
+    if (due <= present) return duration::zero();
+    if (!virtual_time) return timers.wake_time() - present;
     return can_skip_time() ? duration::zero() : duration::max();
   }
 

@@ -108,7 +108,8 @@ class operation : public runnable {
   }
 
   [[gnu::always_inline]] void throw_unless_succeeded() const {
-    if (!succeeded()) throw_outcome();
+    if (!succeeded()) [[unlikely]]
+      throw_outcome();
   }
 
   /// Takes the value of an operation that succeeded.
@@ -199,10 +200,7 @@ class operation : public runnable {
 
   [[gnu::always_inline]] void settle() noexcept {
     stage_ = stage::finished;
-    if (holding_) {
-      holding_ = false;
-      --loop_->holds;
-    }
+    loop_->holds -= std::exchange(holding_, false) ? 1 : 0;
     unlink();
   }
 
@@ -224,7 +222,7 @@ class operation : public runnable {
     return true;
   }
 
-  [[noreturn]] void throw_outcome() const {
+  [[noreturn, gnu::cold]] void throw_outcome() const {
     if (was_cancelled()) throw cancelled{};
     if (exception_) std::rethrow_exception(exception_);
     throw error(error_code(), describe());

@@ -147,7 +147,8 @@ class strand : private waiter, public operation {
   // Strands start, finish and cancel one another by plain calls. Past a depth that takes the
   // tick queue.
   bool put_off() noexcept {
-    if (loop().nesting <= max_nesting) return false;
+    if (loop().nesting <= max_nesting) [[likely]]
+      return false;
     loop().ticks.push_back(*this);
     return true;
   }

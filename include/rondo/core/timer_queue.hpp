@@ -62,6 +62,12 @@ class timer_queue {
     return first != nullptr ? first->earliest : time_point::max();
   }
 
+  /// When to wake for `next_due`. Waking costs far more than running a timer, so those that follow
+  /// hard on the last one are left to gather.
+  [[nodiscard]] time_point wake_time() noexcept {
+    return std::max(next_due(), saturating_add(last_firing_, gathering_time));
+  }
+
   /// Starts a pass over what is due at `now`. Timers armed from here on wait for the next one.
   void begin_pass(time_point now) noexcept {
     pass_time_ = now;
@@ -79,10 +85,12 @@ class timer_queue {
       while (!moving.empty()) refile(moving.back());
       ready_.sort(&runs_before);
     }
+    last_firing_ = pass_time_;
     return ready_.pop_front();
   }
 
  private:
+  static constexpr duration gathering_time = std::chrono::microseconds(250);
   static constexpr unsigned digit_bits = 6;
   static constexpr unsigned base = 1U << digit_bits;
   static constexpr unsigned digits = 11;
@@ -115,7 +123,7 @@ class timer_queue {
     file(entry);
   }
 
-  void file(timer_entry& entry) noexcept {
+  [[gnu::noinline]] void file(timer_entry& entry) noexcept {
     const std::uint64_t difference = bits(entry.due_) ^ bits(cursor_);
     if (difference == 0) {
       ready_.push_back(entry);
@@ -146,6 +154,7 @@ class timer_queue {
 
   time_point cursor_;
   time_point pass_time_;
+  time_point last_firing_;
   std::uint64_t armings_ = 0;
   unsigned used_levels_ = 0;
   std::array<std::uint64_t, digits> used_slots_{};

@@ -4,7 +4,6 @@
 #include <array>
 #include <chrono>
 #include <cstddef>
-#include <cstdio>
 #include <ctime>
 #include <optional>
 #include <rondo/http/syntax.hpp>
@@ -20,18 +19,33 @@ inline constexpr std::array<const char*, 7> day_names{"Sun", "Mon", "Tue", "Wed"
 inline constexpr std::array<const char*, 12> month_names{"Jan", "Feb", "Mar", "Apr", "May", "Jun",
                                                          "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"};
 
+// Not by `gmtime_r`, which takes a lock and reads the time zone from disk.
 inline std::array<char, date_size> spell_date(std::time_t moment) noexcept {
+  namespace chrono = std::chrono;
   constexpr std::time_t end_of_9999 = 253'402'300'799;
   moment = std::clamp<std::time_t>(moment, 0, end_of_9999);
-  std::tm parts{};
-  ::gmtime_r(&moment, &parts);
-  std::array<char, 80> text{};
-  std::snprintf(text.data(), text.size(), "%s, %02d %s %04d %02d:%02d:%02d GMT",
-                day_names[static_cast<std::size_t>(parts.tm_wday)], parts.tm_mday,
-                month_names[static_cast<std::size_t>(parts.tm_mon)], parts.tm_year + 1900,
-                parts.tm_hour, parts.tm_min, parts.tm_sec);
+  const auto day = chrono::floor<chrono::days>(chrono::sys_seconds(chrono::seconds(moment)));
+  const chrono::year_month_day calendar(day);
+  const int year = static_cast<int>(calendar.year());
+  const auto second = static_cast<int>(moment % 86'400);
   std::array<char, date_size> date{};
-  std::copy_n(text.begin(), date_size, date.begin());
+  char* end = date.data();
+  const auto put = [&end](std::string_view text) { end += text.copy(end, text.size()); };
+  const auto put_two_digits = [&](int number, std::string_view after) {
+    *end++ = static_cast<char>('0' + number / 10);
+    *end++ = static_cast<char>('0' + number % 10);
+    put(after);
+  };
+  put(day_names[chrono::weekday(day).c_encoding()]);
+  put(", ");
+  put_two_digits(static_cast<int>(static_cast<unsigned>(calendar.day())), " ");
+  put(month_names[static_cast<unsigned>(calendar.month()) - 1]);
+  put(" ");
+  put_two_digits(year / 100, "");
+  put_two_digits(year % 100, " ");
+  put_two_digits(second / 3600, ":");
+  put_two_digits(second / 60 % 60, ":");
+  put_two_digits(second % 60, " GMT");
   return date;
 }
 

@@ -1,17 +1,20 @@
 #pragma once
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <filesystem>
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/fs/path.hpp>
 #include <system_error>
 #include <utility>
-
-// These block, so they are for a worker thread.
 
 namespace rondo::http::internal {
 
@@ -49,7 +52,7 @@ inline found_file walk_down(const fs::path& root, const fs::path& relative) {
   return found;
 }
 
-/// Follows a symbolic link only if it ends up under `root`.
+/// Follows a symbolic link only if it ends up under `root`. It blocks.
 inline found_file open_beneath(const fs::path& root, const fs::path& relative) {
   found_file found = walk_down(root, relative);
   if (found.failure != ELOOP && found.failure != ENOTDIR) return found;
@@ -60,6 +63,32 @@ inline found_file open_beneath(const fs::path& root, const fs::path& relative) {
       std::filesystem::canonical(real_root / relative, unresolved).lexically_relative(real_root);
   if (unresolved || inside.empty() || *inside.begin() == "..") return found;
   return walk_down(real_root, inside);
+}
+
+/// On other file systems, opening a file may ask a server even if its name is cached.
+inline bool is_on_local_disk(const fs::path& folder) noexcept {
+  struct statfs about{};
+  if (::statfs(folder.c_str(), &about) < 0) return false;
+  const auto kind = static_cast<std::uint32_t>(about.f_type);
+  return kind == EXT4_SUPER_MAGIC || kind == XFS_SUPER_MAGIC || kind == BTRFS_SUPER_MAGIC ||
+         kind == F2FS_SUPER_MAGIC || kind == OVERLAYFS_SUPER_MAGIC;
+}
+
+/// The same for a regular file on a local disk, without waiting. It gives no descriptor unless the
+/// kernel has every name on the way in its cache, and can say so (Linux 5.12).
+inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& relative) noexcept {
+  const auto open = [](int from, const fs::path& name, std::uint64_t flags, std::uint64_t rules) {
+    const open_how how{.flags = flags | O_CLOEXEC, .mode = 0, .resolve = rules | RESOLVE_CACHED};
+    return unique_fd(
+        static_cast<int>(::syscall(SYS_openat2, from, name.c_str(), &how, sizeof how)));
+  };
+  const unique_fd folder = open(AT_FDCWD, root, O_PATH | O_DIRECTORY, 0);
+  if (!folder) return {};
+  found_file found{open(folder.get(), relative, O_RDONLY | O_NONBLOCK | O_NOCTTY,
+                        RESOLVE_BENEATH | RESOLVE_NO_XDEV)};
+  if (::fstat(found.descriptor.get(), &found.status) < 0 || !S_ISREG(found.status.st_mode))
+    return {};
+  return found;
 }
 
 }  // namespace rondo::http::internal

@@ -88,6 +88,7 @@ class outbox {
 
   /// Sends part of a file after what has been added. Add nothing meanwhile.
   task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
+    const corked with_what_is_pending(sink_);
     co_await await_flushed();
     if (failure_) co_return;
     const result<std::uint64_t> sent =
@@ -101,6 +102,16 @@ class outbox {
   [[nodiscard]] transport& sink() const noexcept { return sink_; }
 
  private:
+  class corked {
+   public:
+    explicit corked(transport& sink) noexcept : sink_(sink) { sink_.cork(true); }
+    corked(corked&&) = delete;
+    ~corked() { sink_.cork(false); }
+
+   private:
+    transport& sink_;
+  };
+
   // Somewhat less than a pooled block, so that framing and one more small reply still fit in it.
   static constexpr std::size_t capacity = buffer::receive_size - 4096;
 

@@ -25,7 +25,7 @@ class reply_plan {
         keep_alive(asked.keep_alive),
         old_client_(asked.minor_version == 0) {
     std::optional<std::uint64_t> declared;
-    if (may_have_special_fields(reply.headers().text())) declared = take_special_fields(reply);
+    if (has_special_fields(reply.headers())) declared = take_special_fields(reply);
     const int status = reply.status();
     if (declared && has_body && !streamed && *declared != reply.body().size())
       throw length_mismatch("response", reply.body().size() < *declared ? "less" : "more",
@@ -68,9 +68,15 @@ class reply_plan {
   bool keep_alive = false;
 
  private:
-  // Most responses have a Content-Type and no more.
-  static bool may_have_special_fields(std::string_view lines) noexcept {
-    return !lines.starts_with("Content-Type:") || lines.find('\n') != lines.size() - 1;
+  static bool has_special_fields(headers_view fields) noexcept {
+    // Most responses have a Content-Type and no more.
+    const std::string_view lines = fields.text();
+    if (lines.starts_with("Content-Type:") && lines.find('\n') == lines.size() - 1) return false;
+    for (const field each : fields)
+      for (const std::string_view name :
+           {"Content-Length", "Transfer-Encoding", "Connection", "Date", "Upgrade"})
+        if (same_name(each.name, name)) return true;
+    return false;
   }
 
   std::optional<std::uint64_t> take_special_fields(response& reply) {

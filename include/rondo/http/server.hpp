@@ -37,7 +37,7 @@ task<> take_leave(Stream& peer, delay limit) {
 
 /// An idle connection's whole wait, built here so that its parts take no room in the frame.
 template <rondo::stream Stream>
-auto bytes_or_drain(Stream& peer, delay limit, const drain_signal& drain) {
+[[gnu::flatten]] auto bytes_or_drain(Stream& peer, delay limit, const drain_signal& drain) {
   return when_any(as_result(rondo::receive(peer)), sleep(limit), drain);
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <sys/stat.h>
-#include <unistd.h>
+#include <sys/uio.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -48,6 +48,7 @@ class static_files {
     if (index_.find('/') != internal::npos)
       throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
     root_ = std::filesystem::absolute(root);
+    local_ = internal::is_on_local_disk(root_);
   }
 
   task<response> operator()(request& asked) const {
@@ -58,7 +59,8 @@ class static_files {
     if (!name || (wants_index && index_.empty())) co_return response::standard(404);
     if (wants_index) *name /= index_;
     if (name->empty()) co_return add_slash(asked);
-    opened_file file = co_await threads().run(load, root_, *name);
+    opened_file file;
+    if (!load_if_cached(*name, file)) file = co_await threads().run(load, root_, *name);
     if (file.failure != 0) co_return explain(file.failure, *name);
     if (S_ISDIR(file.status.st_mode) && !wants_index) co_return add_slash(asked);
     if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
@@ -67,8 +69,8 @@ class static_files {
 
  private:
   struct opened_file : internal::found_file {
-    /// All of it, if it is so small that it should go out in one write with its head.
-    std::string bytes;
+    /// All of it, if it is so small that copying it costs less than `sendfile` would.
+    buffer bytes;
   };
 
   // Not those of `blocking`, which the program's slow jobs may all have taken.
@@ -77,16 +79,29 @@ class static_files {
     return pool;
   }
 
+  // Trades a small file's descriptor for its bytes. False if they could not all be read.
+  static bool read_if_small(opened_file& file, int read_flags) {
+    constexpr off_t small = 32 * 1024;
+    if (!S_ISREG(file.status.st_mode) || file.status.st_size > small) return true;
+    const auto size = static_cast<std::size_t>(file.status.st_size);
+    const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
+    if (::preadv2(file.descriptor.get(), &into, 1, 0, read_flags) != file.status.st_size)
+      return false;
+    file.bytes.commit(size);
+    file.descriptor.reset();
+    return true;
+  }
+
   static opened_file load(const fs::path& root, const fs::path& name) {
-    constexpr off_t small = 16 * 1024;
     opened_file file{internal::open_beneath(root, name), {}};
-    if (!file.descriptor || !S_ISREG(file.status.st_mode) || file.status.st_size > small)
-      return file;
-    file.bytes.resize(static_cast<std::size_t>(file.status.st_size));
-    const int fd = file.descriptor.get();
-    if (::pread(fd, file.bytes.data(), file.bytes.size(), 0) == file.status.st_size)
-      file.descriptor.reset();
+    if (file.descriptor) read_if_small(file, 0);
     return file;
+  }
+
+  // A trip to a worker thread and back costs as much as all the rest of a request.
+  bool load_if_cached(const fs::path& name, opened_file& file) const {
+    if (local_) file = {internal::open_beneath_if_cached(root_, name), {}};
+    return file.descriptor && read_if_small(file, RWF_NOWAIT);
   }
 
   static std::string_view wanted_part(const request& asked) {
@@ -143,8 +158,9 @@ class static_files {
 
   static response with_content(const fs::path& name, opened_file file, internal::byte_range range) {
     const std::string_view type = media_type(name.native());
-    if (!file.descriptor)
-      return {200, std::string_view(file.bytes).substr(range.offset, range.count), type};
+    if (!file.descriptor && range.count == file.bytes.size())
+      return {200, std::move(file.bytes), type};
+    if (!file.descriptor) return {200, file.bytes.view().substr(range.offset, range.count), type};
     return response::stream(send_range, fs::file::adopt(std::move(file.descriptor), name), range)
         .with("Content-Type", type)
         .with("Content-Length", internal::numeral(range.count));
@@ -177,6 +193,7 @@ class static_files {
   fs::path root_;
   std::string index_;
   bool hidden_files_;
+  bool local_ = false;
 };
 
 }  // namespace rondo::http

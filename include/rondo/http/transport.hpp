@@ -28,6 +28,8 @@ class transport {
   virtual task<result<std::uint64_t>> send_file(fs::file& from, std::uint64_t offset,
                                                 std::uint64_t count, delay limit) = 0;
   virtual task<result<>> shutdown(delay limit) = 0;
+  /// While on, bytes that do not fill a packet wait for more, where the stream has packets.
+  virtual void cork(bool on) noexcept = 0;
   /// Ends the connection so that the peer sees an error, where the stream has a way to.
   virtual void reset() = 0;
 
@@ -76,6 +78,13 @@ class stream_transport final : public transport {
     co_return co_await as_result(with_timeout(limit, stream_.shutdown()));
   }
 
+  void cork(bool on) noexcept override {
+    const int value = on ? 1 : 0;
+    if constexpr (requires { lowest_layer(stream_).set_no_delay(true); })
+      ::setsockopt(lowest_layer(stream_).native_handle(), IPPROTO_TCP, TCP_CORK, &value,
+                   sizeof value);
+  }
+
   void reset() override {
     if constexpr (requires { lowest_layer(stream_).reset(); })
       static_cast<void>(lowest_layer(stream_).reset());
@@ -94,7 +103,7 @@ class stream_transport final : public transport {
 
  private:
   // Built outside the coroutine, whose frame would hold each of the temporaries.
-  auto timed_write(const_bytes bytes, delay limit) {
+  [[gnu::flatten]] auto timed_write(const_bytes bytes, delay limit) {
     return as_result(with_timeout(limit, stream_.write(bytes)));
   }
 
