@@ -26,7 +26,10 @@ programs = {}
 scripts = {}
 # Programs that the scripts start, besides the examples.
 helpers = []
+# Those of the programs that are run again over a backend that misbehaves.
+run_with_faults = ['net', 'descriptors', 'tls', 'http']
 foreach area : [
+  'faults',
   'base',
   'backend',
   'core',
@@ -65,6 +68,10 @@ foreach backend : ['io_uring', 'epoll']
   foreach name, program : programs
     test(f'@name@ on @backend@', on_backend, args: [backend, program],
          suite: [backend, name], env: environment, timeout: 300)
+  endforeach
+  foreach name : run_with_faults
+    test(f'@name@ with faults on @backend@', on_backend, args: [backend, programs[name]],
+         suite: [backend, name, 'faults'], env: environment + {'RONDO_FAULT_SEED': '1'}, timeout: 300)
   endforeach
   foreach name, script : scripts
     test(f'@name@ on @backend@', on_backend, args: [backend, python.full_path(), script],

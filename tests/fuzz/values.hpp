@@ -92,7 +92,10 @@ inline void range(std::string_view input) {
   const http::internal::validators current{
       "\"tag\"", std::chrono::sys_seconds(std::chrono::seconds(784'111'777))};
   const int verdict = http::internal::check_preconditions(fields, current);
-  require(verdict == 200 || input.size() > std::string_view("If-Match").size());
+  if (verdict == 304)
+    require(fields.contains("If-None-Match") || fields.contains("If-Modified-Since"));
+  if (verdict == 412)
+    require(fields.contains("If-Match") || fields.contains("If-Unmodified-Since"));
   const auto chosen = http::internal::choose_range(fields, current, size);
   require(!chosen || (chosen->offset <= size && chosen->count <= size - chosen->offset));
   if (!fields.contains("If-Range"))

@@ -3,6 +3,6 @@ programs += {'http': executable(
   'client_test.cpp',
   'message_test.cpp',
   'server_test.cpp',
-  dependencies: test_dep,
+  dependencies: faulty_test_dep,
 )}
 scripts += {'http_conformance': files('conformance_test.py')}

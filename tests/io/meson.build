@@ -6,5 +6,5 @@ programs += {'io': executable(
 programs += {'descriptors': executable(
   'descriptors_test',
   'descriptors_test.cpp',
-  dependencies: test_dep,
+  dependencies: faulty_test_dep,
 )}

@@ -3,7 +3,7 @@ programs += {'net': executable(
   'cancel_test.cpp',
   'serve_test.cpp',
   'tcp_test.cpp',
-  dependencies: test_dep,
+  dependencies: faulty_test_dep,
 )}
 programs += {'udp_unix_dns': executable(
   'udp_unix_dns_test',

@@ -5,6 +5,7 @@
 #include <rondo/sync.hpp>
 #include <span>
 
+#include "faults/faults.hpp"
 #include "support/data.hpp"
 #include "support/sockets.hpp"
 #include "support/test.hpp"
@@ -180,6 +181,7 @@ LOOP_TEST("a socket that reuses a number gets none of the old one's bytes or wak
 }
 
 LOOP_TEST("a read succeeds if its data came in time, though the loop stalled past the timeout") {
+  faults::spare_this_loop();
   auto pair = co_await test::connect_pair();
   auto reading = rondo::spawn([&] { return rondo::with_timeout(200ms, pair.server.receive()); });
   co_await rondo::immediate();

@@ -32,13 +32,23 @@ inline std::size_t count_entries(const char* path) {
 
 inline std::size_t open_descriptors() { return count_entries("/proc/self/fd"); }
 
+/// A worker thread may hold a loop's mailbox for a moment after its last reply.
+inline bool descriptors_return_to(std::size_t count) {
+  for (int tries = 0; tries < 2000 && open_descriptors() > count; ++tries) ::usleep(1000);
+  return open_descriptors() <= count;
+}
+
+/// Called in each case's loop before its body. tests/faults/ sets it.
+inline void (*prepare_loop)() = [] {};
+
 /// Runs a test's coroutine, which must leak no descriptor.
 inline void run_case(task<> (*body)(), bool virtual_time) {
   const std::size_t before = open_descriptors();
-  rondo::run({.virtual_time = virtual_time}, body);
-  // A worker thread may hold the loop's mailbox for a moment after its last reply.
-  for (int tries = 0; tries < 2000 && open_descriptors() > before; ++tries) ::usleep(1000);
-  REQUIRE(open_descriptors() <= before);
+  rondo::run({.virtual_time = virtual_time}, [body] {
+    prepare_loop();
+    return body();
+  });
+  REQUIRE(descriptors_return_to(before));
 }
 
 /// How an await ended.

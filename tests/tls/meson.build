@@ -1,1 +1,1 @@
-programs += {'tls': executable('tls_test', 'tls_test.cpp', dependencies: [test_dep, openssl])}
+programs += {'tls': executable('tls_test', 'tls_test.cpp', dependencies: [faulty_test_dep, openssl])}

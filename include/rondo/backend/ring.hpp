@@ -5,6 +5,7 @@
 #include <liburing.h>
 #pragma pop_macro("BLOCK_SIZE")
 
+#include <algorithm>
 #include <atomic>
 #include <rondo/backend/driver.hpp>
 #include <rondo/base/clock.hpp>
@@ -80,6 +81,8 @@ class ring {
 
  private:
   int set_up(unsigned entries, unsigned flags) noexcept {
+    // The kernel allows 65,536 completions, and refuses more as it would an unknown flag.
+    entries = std::clamp(entries, 1U, 16'384U);
     io_uring_params parameters{};
     parameters.flags = flags;
     parameters.cq_entries = 4 * entries;

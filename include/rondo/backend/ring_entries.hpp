@@ -17,7 +17,8 @@ inline void prepare_recv(io_uring_sqe* entry, const socket_request& call) noexce
   if (call.code == opcode::recv) {
     ::io_uring_prep_recv(entry, fd, call.data, call.size, 0);
   } else {
-    ::io_uring_prep_recv(entry, fd, nullptr, 0, 0);
+    // A length of 0 stands for the buffer's own only from Linux 6.0.
+    ::io_uring_prep_recv(entry, fd, nullptr, buffer::receive_size, 0);
     entry->flags |= IOSQE_BUFFER_SELECT;
     entry->buf_group = buffer_ring::group;
   }

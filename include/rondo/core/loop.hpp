@@ -23,7 +23,8 @@ struct loop_options {
   rondo::backend backend = rondo::backend::automatic;
   /// The clock stands still, and jumps to the next timer when nothing else can run.
   bool virtual_time = false;
-  /// The size of io_uring's submission queue. It limits a batch, not what can be in flight.
+  /// The size of io_uring's submission queue, up to 16,384. It limits a batch, not what can be in
+  /// flight.
   unsigned ring_entries = 1024;
 };
 static_assert(detail::option_struct<loop_options>);

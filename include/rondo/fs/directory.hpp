@@ -36,7 +36,7 @@ namespace detail {
 /// A folder that is read in batches. Whoever holds `turn_` may have a worker fill `batch_`.
 class directory_state final : public ref_counted, public loop_bound {
  public:
-  explicit directory_state(fs::path name) noexcept : name_(std::move(name)) {}
+  explicit directory_state(fs::path name) : name_(std::move(name)) {}
 
   void close() noexcept {
     closed_ = true;

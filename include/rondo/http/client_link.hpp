@@ -4,6 +4,7 @@
 
 #include <cerrno>
 #include <memory>
+#include <new>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/job.hpp>
@@ -85,6 +86,8 @@ class socket_link final : public client_link {
       // The loop is ending, and the link is of no use to another.
       self->close();
       throw;
+    } catch (const std::bad_alloc&) {
+      self->output.fail(std::make_error_code(std::errc::not_enough_memory));
     }
   }
 

@@ -130,7 +130,10 @@ class exchange {
   // False if the server took too long either way.
   task<bool> advance(time_point end) {
     upload_->rethrow();
-    if (link_->output().failure() == rondo::errc::timed_out) co_return false;
+    const std::error_code unsent = link_->output().failure();
+    if (unsent == rondo::errc::timed_out) co_return false;
+    // A server that has gone may have answered first. One that is there would wait for the rest.
+    if (unsent && !is_disconnect(unsent)) fail(unsent);
     if (upload_->over()) {
       const result<> filled = co_await as_result(with_deadline(end, link_->input().fill()));
       co_return filled.has_value();

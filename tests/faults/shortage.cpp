@@ -1,0 +1,39 @@
+// The linker sends here the calls that allocate, or that make a descriptor. kernel.cpp has accept,
+// and the ring's entries.
+
+#include <fcntl.h>
+#include <sys/syscall.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <new>
+
+#include "faults.hpp"
+
+extern "C" void* __real__Znwm(std::size_t size);
+extern "C" void* __wrap__Znwm(std::size_t size) {
+  if (faults::allocations.refuses()) throw std::bad_alloc();
+  return __real__Znwm(size);
+}
+
+// No wrapped function has more than seven parameters, each of which fits a register or a slot.
+#define RATIONED(name, makes_one, refusal)                                                         \
+  extern "C" long __real_##name(long, long, long, long, long, long, long);                         \
+  extern "C" long __wrap_##name(long a, long b, long c, long d, long e, long f, long g) {          \
+    if (!(makes_one) || !faults::descriptors.refuses()) return __real_##name(a, b, c, d, e, f, g); \
+    errno = EMFILE;                                                                                \
+    return refusal;                                                                                \
+  }
+
+RATIONED(socket, true, -1)
+RATIONED(socketpair, true, -1)
+RATIONED(eventfd, true, -1)
+RATIONED(epoll_create1, true, -1)
+RATIONED(pipe2, true, -1)
+RATIONED(open64, true, -1)
+RATIONED(openat64, true, -1)
+RATIONED(opendir, true, 0)
+RATIONED(inotify_init1, true, -1)
+RATIONED(fcntl64, static_cast<int>(b) == F_DUPFD_CLOEXEC, -1)
+RATIONED(syscall, a == SYS_pidfd_open || a == SYS_openat2, -1)
+RATIONED(io_uring_queue_init_params, true, -EMFILE)
