@@ -139,8 +139,8 @@ http::router routes(const fs::path& folder) {
 
 task<> expect_body(task<http::client_response> fetching, std::string_view wanted) {
   http::client_response response = co_await std::move(fetching);
-  if (response.status() == 500) throw std::runtime_error("the server said that it failed");
-  expect(response.status() == 200, "a status");
+  if (response.status() >= 500) throw std::runtime_error("the server said that it failed");
+  if (response.status() != 200) throw broken_promise("status " + std::to_string(response.status()));
   const std::string body = co_await response.body().read_all();
   expect(body == wanted, "a body");
 }
@@ -199,6 +199,8 @@ task<> files(const fs::path& folder) {
 task<> processes(const fs::path& /*folder*/) {
   const rondo::captured_output ran = co_await rondo::command("cat").capture({.input = payload});
   expect(ran.status.success() && ran.output == payload, "a child's output");
+  static_cast<void>(co_await rondo::command("sleep", "60").spawn());
+  const rondo::graceful_shutdown shutdown;
   rondo::signal_watcher signals(SIGUSR2);
   std::raise(SIGUSR2);
   co_await signals;

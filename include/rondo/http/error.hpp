@@ -97,6 +97,7 @@ class errc_category final : public std::error_category {
 inline int status_for(std::error_code code) noexcept {
   if (code.category() == errc_category_instance)
     return explain(static_cast<errc>(code.value())).status;
+  if (code == std::errc::not_enough_memory || code == std::errc::no_buffer_space) return 503;
   return code == std::errc::timed_out ? 408 : 400;
 }
 

@@ -86,8 +86,9 @@ class session {
       const result<> filled = co_await as_result(with_deadline(end, link_.input.fill()));
       if (filled && !link_.input.ended()) continue;
       open_ = false;
+      const std::error_code cause = filled ? link_.input.failure() : rondo::errc::timed_out;
       if (link_.input.view().find_first_not_of(crlf) != npos)
-        refuse({}, filled ? rondo::errc::unexpected_end : rondo::errc::timed_out);
+        refuse({}, cause ? cause : rondo::errc::unexpected_end);
       break;
     } while (!parser.parse(link_.input.view()));
   }

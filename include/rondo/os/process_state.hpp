@@ -97,8 +97,23 @@ inline task<> kill_and_reap(process_state& child) {
   if (child.kill_unless_reaped()) static_cast<void>(co_await as_result(process_wait(child)));
 }
 
+/// Waits in place for a child that was killed, if there is no memory for a task to do it.
+class last_resort {
+ public:
+  /// 0 for none.
+  explicit last_resort(pid_t killed) noexcept : pid_(killed) {}
+  last_resort(last_resort&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
+  ~last_resort() {
+    if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
+  }
+  void dismiss() noexcept { pid_ = 0; }
+
+ private:
+  pid_t pid_;
+};
+
 // The loop stays for a child that was killed, which takes no time, but not for one that runs on.
-inline task<> reap_orphan(owned_state<io_state> orphan, bool killed) {
+inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, last_resort reaper) {
   auto& child = static_cast<process_state&>(*orphan);
   child.set_ref(killed);
   auto wait = as_result(process_wait(child));
@@ -106,6 +121,7 @@ inline task<> reap_orphan(owned_state<io_state> orphan, bool killed) {
     static_cast<void>(co_await shield(std::move(wait)));
   else
     static_cast<void>(co_await wait);
+  reaper.dismiss();
 }
 
 inline void process_state::close() noexcept {
@@ -119,11 +135,12 @@ inline void process_state::close() noexcept {
 inline void process_state::reap_later(bool killed) noexcept {
   unique_fd pidfd = release();
   if (status) return;
+  last_resort reaper(killed ? pid : 0);
   try {
     const auto orphan = make_ref<process_state>(std::move(pidfd), pid, program_, false);
-    spawn(reap_orphan, owned_state<io_state>(orphan), killed);
+    spawn(reap_orphan, owned_state<io_state>(orphan), killed, std::move(reaper));
   } catch (...) {
-    log_failure("a child could not be reaped", std::current_exception());
+    if (!killed) log_failure("a child could not be reaped", std::current_exception());
   }
 }
 

@@ -6,6 +6,7 @@
 #include <memory>
 #include <rondo/base/error.hpp>
 #include <string>
+#include <string_view>
 #include <system_error>
 
 namespace rondo::tls {
@@ -41,8 +42,8 @@ inline std::error_code take_error() noexcept {
   return {static_cast<int>(first), openssl_errors_instance};
 }
 
-inline void require(bool succeeded, const std::string& what) {
-  if (!succeeded) throw error(take_error(), what);
+inline void require(bool succeeded, std::string_view what) {
+  if (!succeeded) throw error(take_error(), std::string(what));
 }
 
 template <auto Free>
