@@ -46,6 +46,7 @@ foreach area : [
   'cluster',
   'phases',
   'examples',
+  'soak',
 ]
   subdir(area)
 endforeach

@@ -1,0 +1,96 @@
+"""One visit of each kind of client. Those that behave raise unless they get the right answer."""
+
+import contextlib
+import http.client
+import socket
+import ssl
+import struct
+import time
+
+from harness import read_to_end
+
+FILES = {"small": bytes(range(256)) * 16, "large": bytes(range(251)) * 4000}
+UPLOAD = b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n" + b"x" * 100_000
+DOWNLOAD = b"GET /stream?n=4000000000 HTTP/1.1\r\nHost: a\r\n\r\n"
+
+
+class Site:
+    """Where a server is, and what it can do."""
+
+    def __init__(self, port, trust=None, has_files=False):
+        self.port, self.has_files = port, has_files
+        self.security = trust and ssl.create_default_context(cafile=trust)
+
+    def connect_plainly(self):
+        return socket.create_connection(("127.0.0.1", self.port), timeout=60)
+
+    def connect(self):
+        plain = self.connect_plainly()
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return self.security.wrap_socket(plain, server_hostname="localhost") if self.security else plain
+
+
+def choose_request(site, dice):
+    """Gives the path, the body to send, and the body to expect."""
+    upload = dice.randbytes(dice.choice([10, 3000, 300_000]))
+    count = dice.randrange(5000)
+    choices = [("/", None, b"Hello, World!"), ("/echo", upload, upload),
+               ("/sleep?ms=3", None, b"timer done"), ("/pool?ms=0", None, b"pool done"),
+               (f"/stream?n={count}", None, None)]
+    if site.has_files:
+        choices += [(f"/files/{name}", None, data) for name, data in FILES.items()]
+    path, body, expected = dice.choice(choices)
+    return path, body, expected if expected is not None else b"".join(b"%d\n" % n for n in range(count))
+
+
+def browse(site, dice):
+    """Gives the count of requests."""
+    client = http.client.HTTPConnection("127.0.0.1", site.port)
+    # It connects again by this after a `Connection: close`.
+    client.connect = lambda: setattr(client, "sock", site.connect())
+    count = dice.choice([1, 40])
+    with contextlib.closing(client):
+        for _ in range(count):
+            path, body, expected = choose_request(site, dice)
+            client.request("POST" if body else "GET", path, body)
+            response = client.getresponse()
+            assert (response.status, response.read()) == (200, expected), f"{path}: {response.status}"
+            time.sleep(0.005)
+    return count
+
+
+def browse_slowly(site, dice):
+    with site.connect() as client:
+        for byte in b"GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n":
+            client.sendall(bytes([byte]))
+            time.sleep(dice.random() / 30)
+        answer = read_to_end(client)
+    assert answer.startswith(b"HTTP/1.1 200") and answer.endswith(b"Hello, World!"), answer
+    return 1
+
+
+def echo(site, dice):
+    with site.connect() as client, client.makefile("rb") as answers:
+        for _ in range(20):
+            message = dice.randbytes(dice.choice([1, 64, 50_000]))
+            client.sendall(message)
+            assert answers.read(len(message)) == message, "the echo differs"
+            time.sleep(0.005)
+    return 20
+
+
+def misbehave(site, dice):
+    """Stops anywhere in a request or a handshake, reads little or nothing, and mostly resets."""
+    request = dice.choice([UPLOAD[:dice.choice([0, 9, 70, 50_000])], UPLOAD, DOWNLOAD,
+                           dice.randbytes(200), b"GET /files/large HTTP/1.1\r\nHost: a\r\n\r\n" * 8,
+                           b"GET /sleep?ms=200 HTTP/1.1\r\nHost: a\r\n\r\n"])
+    with contextlib.suppress(OSError), dice.choice([site.connect, site.connect_plainly])() as client:
+        if dice.random() < 0.7:
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.settimeout(0.2)
+        client.sendall(request)
+        if dice.random() < 0.5:
+            client.recv(100)
+        time.sleep(dice.choice([0, 0.02, 0.5]))
+    time.sleep(0.05)
+    return 1

@@ -1,0 +1,1 @@
+scripts += {'soak': files('soak.py')}
