@@ -47,16 +47,23 @@ def run_row(row, rounds):
     return samples
 
 
+def verdict(row, ratio, cost):
+    if row.ceiling:
+        return f"{quantity(row.ceiling, row.unit)}: {'met' if round(cost) <= row.ceiling else 'missed'}"
+    if row.target:
+        return f"{row.target:.3g}x: {'met' if ratio >= row.target else 'missed'}"
+    return ""
+
+
 def print_row(row, samples):
     """Gives how many times rondo's cost the best peer's is."""
     peers = [name for name in samples if name not in (RONDO, RONDO_EPOLL)]
     best = min(row.judged_against or peers, key=lambda name: median(samples[name]))
     ratio = median(samples[best]) / median(samples[RONDO])
-    verdict = f"{row.target:.3g}x: {'met' if ratio >= row.target else 'missed'}" if row.target else ""
     cells = [row.title, describe(samples[RONDO], row.unit),
              describe(samples[RONDO_EPOLL], row.unit) if RONDO_EPOLL in samples else "",
              "; ".join(f"{name} {describe(samples[name], row.unit)}" for name in peers),
-             f"{ratio:.2f}x ({best})", verdict]
+             f"{ratio:.2f}x ({best})", verdict(row, ratio, median(samples[RONDO]))]
     print("| " + " | ".join(cells) + " |", flush=True)
     return row.title, best, ratio
 

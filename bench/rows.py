@@ -40,6 +40,8 @@ class Row:
     # The best of these peers should cost at least `target` times what rondo does.
     target: Optional[float] = None
     judged_against: tuple = ()
+    # Or else rondo should cost no more than this.
+    ceiling: Optional[int] = None
     unit: str = "time"
     most_rounds: int = 1000
 
@@ -76,9 +78,14 @@ def all_rows(build, site):
     echo_servers = {**ours("examples/echo_server", "--port", 0), "liburing": peer("liburing_echo"),
                     "libuv": peer("libuv_echo"), "Asio": peer("asio_echo")}
 
-    def echo(name, title, *load, target=None):
+    def per_core(loops):
+        return {**ours("bench/echo_per_core", loops, cores=measure.CORES),
+                "libuv": Program([build / "bench/libuv_echo", *["two"] * (loops - 1)],
+                                 cores=measure.CORES)}
+
+    def echo(name, title, *load, target=None, servers=echo_servers):
         return Row(name, title, lambda server: measure.echo(server, build / "bench/echo_load", *load),
-                   echo_servers, target, ("liburing",) if target else ())
+                   servers, target, ("liburing",) if target else ())
 
     plain, secure = prepare_site(site)
     nginx = ["/usr/sbin/nginx", "-e", "stderr", "-p", site, "-c", "nginx.conf"]
@@ -93,9 +100,9 @@ def all_rows(build, site):
         return Row(name, title, partial(measure.http, url=url, script=ROOT / "bench/wrk.lua",
                                         depth=depth), contenders, target)
 
-    def memory(name, title, contenders, request):
+    def memory(name, title, contenders, ceiling, request):
         return Row(name, title, partial(measure.idle_memory, request=request), contenders,
-                   unit="bytes", most_rounds=1)
+                   ceiling=ceiling, unit="bytes", most_rounds=1)
 
     def compiler(source):
         return Program(["g++", "-std=c++20", "-O2", "-c", "-I", ROOT / "include", ROOT / source,
@@ -118,12 +125,15 @@ def all_rows(build, site):
         echo("echo-10000", "64-byte echo, 10,000 connections", 10_000, 64),
         echo("stream", "64 KiB echo, 8 connections", 8, 65536),
         echo("connect", "connect, echo and close, 16 at once", 16, 64, "reconnect"),
+        echo("one-loop", "64-byte echo, 64 connections, 1 loop on any core", 64, 64,
+             servers=per_core(1)),
+        echo("two-loops", "the same with 2 loops", 64, 64, servers=per_core(2)),
         http("http", "HTTP hello, 64 connections", http_servers, target=1.2),
         http("pipelined", "the same, 16 requests pipelined", http_servers, depth=16, target=8),
         http("static", "a 16 KiB static file", file_servers, "http://127.0.0.1:{}/files/page.html"),
         http("tls", "HTTP hello over TLS 1.3", tls_servers, "https://127.0.0.1:{}/"),
-        memory("echo-memory", "memory per idle echo connection", echo_servers, b"x"),
-        memory("http-memory", "memory per idle HTTP connection", http_servers,
+        memory("echo-memory", "memory per idle echo connection", echo_servers, 1024, b"x"),
+        memory("http-memory", "memory per idle HTTP connection", http_servers, 1536,
                b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
         Row("compile", "compiling the echo server at -O2", measure.compile_time,
             {RONDO: compiler("examples/echo_server.cpp"),

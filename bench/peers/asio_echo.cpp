@@ -1,6 +1,9 @@
+// It takes the same flags as echo_server, so that compiling the two is the same job.
+
 #include <array>
 #include <cstdio>
 
+#include "../../examples/support/command_line.hpp"
 #include "asio_setup.hpp"
 
 namespace {
@@ -26,13 +29,22 @@ coroutine accept_all(acceptor listener) {
   }
 }
 
-}  // namespace
-
-int main() {
+int start(example::command_line& arguments) {
+  const auto address = asio::ip::make_address(arguments.option("--host").value_or("127.0.0.1"));
+  const auto port = arguments.number<std::uint16_t>("--port", 0);
+  arguments.finish();
   asio::io_context host(single_thread);
-  acceptor listener(host.get_executor(), {asio::ip::address_v4::loopback(), 0});
-  std::printf("listening on 127.0.0.1:%d\n", listener.local_endpoint().port());
+  acceptor listener(host.get_executor(), {address, port});
+  std::printf("listening on %s:%d\n", address.to_string().c_str(),
+              listener.local_endpoint().port());
   std::fflush(stdout);
   asio::co_spawn(host.get_executor(), accept_all(std::move(listener)), asio::detached);
   host.run();
+  return 0;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  return example::main(argc, argv, "usage: asio_echo [--host HOST] [--port PORT]", start);
 }

@@ -1,16 +1,18 @@
 // One shared read buffer and uv_try_write. Only a write that would block is copied and queued.
+// With an argument it runs two loops, which accept from one socket.
 
 #include <uv.h>
 
 #include <array>
 #include <csignal>
 #include <string>
+#include <thread>
 
 #include "listen.hpp"
 
 namespace {
 
-std::array<char, 65536> shared;
+thread_local std::array<char, 65536> shared;
 
 struct queued_write {
   uv_write_t request;
@@ -57,13 +59,21 @@ void on_connection(uv_stream_t* listener, int /*status*/) {
   start_reading(reinterpret_cast<uv_stream_t*>(peer));
 }
 
+void serve(int socket) {
+  uv_loop_t loop;
+  uv_tcp_t listener;
+  ::uv_loop_init(&loop);
+  ::uv_tcp_init(&loop, &listener);
+  ::uv_tcp_open(&listener, socket);
+  ::uv_listen(reinterpret_cast<uv_stream_t*>(&listener), SOMAXCONN, on_connection);
+  ::uv_run(&loop, UV_RUN_DEFAULT);
+}
+
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
   std::signal(SIGPIPE, SIG_IGN);
-  uv_tcp_t listener;
-  ::uv_tcp_init(::uv_default_loop(), &listener);
-  ::uv_tcp_open(&listener, listen_on_loopback());
-  ::uv_listen(reinterpret_cast<uv_stream_t*>(&listener), SOMAXCONN, on_connection);
-  return ::uv_run(::uv_default_loop(), UV_RUN_DEFAULT);
+  const int socket = listen_on_loopback();
+  if (argc > 1) std::thread(serve, socket).detach();
+  serve(socket);
 }
