@@ -42,6 +42,24 @@ class router {
     return add("POST", pattern, std::forward<F>(function), std::forward<Args>(args)...);
   }
 
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& put(std::string_view pattern, F&& function, Args&&... args) {
+    return add("PUT", pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& patch(std::string_view pattern, F&& function, Args&&... args) {
+    return add("PATCH", pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  template <class F, class... Args>
+    requires request_handler<F, Args...>
+  router& del(std::string_view pattern, F&& function, Args&&... args) {
+    return add("DELETE", pattern, std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
   /// For every method.
   template <class F, class... Args>
     requires request_handler<F, Args...>

@@ -80,13 +80,15 @@ class static_files {
   }
 
   // Trades a small file's descriptor for its bytes. False if they could not all be read.
-  static bool read_if_small(opened_file& file, int read_flags) {
+  static bool read_if_small(opened_file& file, bool may_wait) {
     constexpr off_t small = 32 * 1024;
     if (!S_ISREG(file.status.st_mode) || file.status.st_size > small) return true;
     const auto size = static_cast<std::size_t>(file.status.st_size);
     const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
-    if (::preadv2(file.descriptor.get(), &into, 1, 0, read_flags) != file.status.st_size)
-      return false;
+    const int fd = file.descriptor.get();
+    const ssize_t count =
+        may_wait ? ::preadv(fd, &into, 1, 0) : ::preadv2(fd, &into, 1, 0, RWF_NOWAIT);
+    if (count != file.status.st_size) return false;
     file.bytes.commit(size);
     file.descriptor.reset();
     return true;
@@ -94,14 +96,14 @@ class static_files {
 
   static opened_file load(const fs::path& root, const fs::path& name) {
     opened_file file{internal::open_beneath(root, name), {}};
-    if (file.descriptor) read_if_small(file, 0);
+    if (file.descriptor) read_if_small(file, true);
     return file;
   }
 
   // A trip to a worker thread and back costs as much as all the rest of a request.
   bool load_if_cached(const fs::path& name, opened_file& file) const {
     if (local_) file = {internal::open_beneath_if_cached(root_, name), {}};
-    return file.descriptor && read_if_small(file, RWF_NOWAIT);
+    return file.descriptor && read_if_small(file, false);
   }
 
   static std::string_view wanted_part(const request& asked) {

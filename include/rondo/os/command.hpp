@@ -41,6 +41,15 @@ class command {
       : arguments_{std::string(std::forward<Program>(program)),
                    std::string(std::forward<Words>(words))...} {}
 
+  /// The first of `words` is the program.
+  template <std::ranges::input_range Words>
+    requires command_word<std::ranges::range_reference_t<const Words>> &&
+             (!command_word<const Words&>)
+  explicit command(const Words& words) {
+    args(words);
+    if (arguments_.empty()) detail::throw_errno(EINVAL, "make a command of no words");
+  }
+
   /// Has `/bin/sh` run `script`. Give it text from elsewhere as `words`, which it sees as `"$1"`,
   /// `"$2"` and so on, and does not read as code.
   template <command_word... Words>
@@ -205,10 +214,12 @@ class command {
   static task<child_process> start(command self) {
     child_process child;
     auto launch = detail::spawn_pool().run(&detail::launcher::launch, self.make_plan(child));
-    std::pair<unique_fd, pid_t> launched = co_await launch;
+    // Nothing may fail between starting the child and owning it.
     child.state_ = detail::make_owned<detail::process_state>(
-        std::move(launched.first), launched.second, std::move(self.arguments_.front()),
-        self.grouping_ != 0);
+        unique_fd(), 0, std::move(self.arguments_.front()), self.grouping_ != 0);
+    std::pair<unique_fd, pid_t> launched = co_await launch;
+    child.state_->fd = std::move(launched.first);
+    child.state_->pid = launched.second;
     co_return child;
   }
 

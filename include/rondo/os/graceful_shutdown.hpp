@@ -3,6 +3,7 @@
 #include <chrono>
 #include <concepts>
 #include <csignal>
+#include <cstdio>
 #include <exception>
 #include <future>
 #include <memory>
@@ -39,7 +40,9 @@ namespace detail {
 class shutdown_watcher final : public ref_counted, public loop_bound {
  public:
   explicit shutdown_watcher(const shutdown_options& options)
-      : options_(options), window_(scheduler::current().window()) {
+      : options_(options),
+        served_(loop::current().remote()),
+        window_(scheduler::current().window()) {
     std::promise<void> watching;
     std::future<void> started = watching.get_future();
     thread_ = std::thread(&shutdown_watcher::run_thread, this, std::move(watching));
@@ -88,9 +91,22 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
         exit_now(128 + *signal, "at a second signal", window_.get());
       if (begun.is_closed()) continue;
       kill = exit_deadline(limit, 1, window_);
+      spawn(name_stragglers, served_, limit - options_.clean_up.length() / 5);
       begun.close();
     }
     kill.disarm();
+  }
+
+  // Only the loop's own thread can say what its tasks await, so it is asked just before the end.
+  static task<> name_stragglers(remote_loop served, duration when) {
+    co_await sleep(when).unref();
+    served.post([] {
+      int lines_left = 10;
+      for (root_task& each : scheduler::current().roots)
+        if (lines_left-- > 0)
+          std::fprintf(stderr, "rondo: shutdown is held up by: %s\n",
+                       each.body().describe().c_str());
+    });
   }
 
   void on_unbind(scheduler& /*former*/) noexcept override {
@@ -100,6 +116,7 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
   }
 
   shutdown_options options_;
+  remote_loop served_;
   std::shared_ptr<activity_window> window_;
   thread_channel<bool> requests_{1};
   std::thread thread_;

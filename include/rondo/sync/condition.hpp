@@ -74,7 +74,11 @@ class condition {
   /// Releases `lock` while it waits, and has it again when it ends, even by cancellation.
   wait_operation wait(permit& lock) { return {*state_, &lock}; }
 
-  /// Waits until `ready()` is true.
+  /// These wait until `ready()` is true.
+  template <std::predicate Predicate>
+  task<> wait(Predicate ready) {
+    for (bool done = ready(); !done; done = ready()) co_await wait();
+  }
   template <std::predicate Predicate>
   task<> wait(permit& lock, Predicate ready) {
     while (!ready()) co_await wait(lock);
