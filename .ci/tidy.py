@@ -17,7 +17,8 @@ FLAGS = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/tests", "-DPLUGIN=first"]
 BATCH = 12
 # These set macros before their includes, or define names outside their own namespace.
 ALONE = {"bench/peers/asio_echo.cpp", "bench/peers/asio_micro.cpp", "bench/peers/h2o_hello.cpp",
-         "tests/core/plugin.cpp"}
+         "tests/core/plugin.cpp", "tests/faults/injector.cpp", "tests/faults/kernel.cpp",
+         "tests/faults/scenarios.cpp"}
 # Catch2's main is not this project's code.
 NOT_OURS = {"tests/support/main.cpp"}
 

@@ -195,3 +195,9 @@ TEST_CASE("a forked child that returns to its parent's loop gets an error, and r
   });
   CHECK(ran.output == "rondo: a forked child returned to its parent's loop\nother task\n");
 }
+
+TEST_CASE("a ring size that the kernel would refuse does not change the backend") {
+  const rondo::backend usual = rondo::loop().backend();
+  for (const unsigned entries : {0U, 20'000U, ~0U})
+    CHECK(rondo::loop({.ring_entries = entries}).backend() == usual);
+}

@@ -4,6 +4,7 @@
 
 #include "plugin.hpp"
 #include "support/child.hpp"
+#include "support/seccomp.hpp"
 #include "support/test.hpp"
 
 namespace {
@@ -237,4 +238,39 @@ TEST_CASE("a timeout that was cancelled does not hold up the end of the loop") {
   };
   const auto ran = test::in_child([&] { rondo::run(main); });
   CHECK_THAT(ran.output, has("Nothing keeps the loop alive"));
+}
+
+TEST_CASE("what a posted function throws ends the loop") {
+  rondo::loop host;
+  host.post([] { throw std::runtime_error("posted"); });
+  CHECK_THROWS_WITH(host.run(), "posted");
+}
+
+TEST_CASE("a failure that only a loop's destructor meets is logged, whatever its type") {
+  const auto ran = test::in_child([] {
+    const rondo::loop host;
+    host.post([] { throw 7; });  // NOLINT(misc-throw-by-value-catch-by-reference)
+  });
+  CHECK(ran.status == 0);
+  CHECK_THAT(ran.output, has("destroyed with a failure: an exception that is no std::exception"));
+}
+
+TEST_CASE("a task that destroys its own loop is stopped with a message") {
+  const auto ran = test::in_child([] {
+    auto host = std::make_unique<rondo::loop>();
+    rondo::spawn([&host]() -> task<> {
+      host.reset();
+      co_return;
+    });
+  });
+  CHECK(ran.status == 128 + SIGABRT);
+  CHECK_THAT(ran.output, has("a loop was destroyed by one of its tasks"));
+}
+
+TEST_CASE("a pool that can start no thread says so") {
+  const auto ran = test::in_child([] {
+    for (const int call : {SYS_clone, SYS_clone3}) test::refuse_call(call, EAGAIN);
+    rondo::run([] { return rondo::blocking([] {}); });
+  });
+  CHECK_THAT(ran.output, has("start a thread for pool rondo-blocking"));
 }

@@ -398,3 +398,39 @@ TEST_CASE("100,000 nested domains are released, and a deadlock as deep is named"
   CHECK(rounds == 100'000);
   CHECK_THROWS_WITH(rondo::run(deadlock_under, 100'000), has("Nothing keeps the loop alive"));
 }
+
+VIRTUAL_TEST("of two tasks that await one job, the second is told that its value is gone") {
+  auto answer = rondo::spawn(test::value_after, 1s, 42);
+  const auto take = [&answer]() -> task<int> { co_return co_await answer; };
+  auto first = rondo::spawn(take);
+  const test::outcome second = co_await outcome_of(take());
+  const int value = co_await first;
+  CHECK(value == 42);
+  CHECK_THAT(second.what, has("the other took its value"));
+}
+
+VIRTUAL_TEST("a handle that was moved from says so") {
+  rondo::timer first(1s);
+  const rondo::timer second = std::move(first);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  CHECK_THROWS_WITH(first.refresh(), has("empty or was moved from"));
+  co_return;
+}
+
+LOOP_TEST("what a foreign awaitable throws reaches the task") {
+  struct refuser : std::suspend_never {
+    void await_resume() const { throw std::runtime_error("refused"); }
+  };
+  const test::outcome ended = co_await outcome_of(refuser());
+  CHECK(ended.what == "refused");
+}
+
+VIRTUAL_TEST("an over-aligned argument is aligned in its job") {
+  struct alignas(256) wide {};
+  const auto misalignment = [](const wide& own) -> task<std::uintptr_t> {
+    co_return reinterpret_cast<std::uintptr_t>(&own) % alignof(wide);
+  };
+  auto job = rondo::spawn(misalignment, wide());
+  const std::uintptr_t offset = co_await job;
+  CHECK(offset == 0);
+}

@@ -204,3 +204,26 @@ TEST_CASE("functions go by their qualified names, whichever compiler spelled the
   CHECK(short_name("main()::<lambda(int, char)>") == "main()::<lambda(int, char)>");
   CHECK(short_name("poll") == "poll");
 }
+
+VIRTUAL_TEST("a dump names every kind of wait") {
+  const rondo::timer alarm(1h);
+  rondo::completion<int> callback;
+  const auto kept = callback.callback();
+  const auto fill_a_group = [](rondo::group& full) -> task<> {
+    full.spawn(test::value_after, 1h, 0);
+    co_await full.vacancy();
+  };
+  auto waiting = rondo::spawn([&] {
+    return rondo::when_all(alarm, callback, rondo::idle().unref(), rondo::next_tick(),
+                           rondo::finally(rondo::shield(rondo::sleep(1s)), rondo::immediate()),
+                           rondo::with_group({.limit = 1}, fill_a_group));
+  });
+  const std::string dump = rondo::dump_tasks();
+  for (const char* line : {"wait for a timer [keeps", "wait for a callback [keeps",
+                           "an unref'd wait for the idle phase\n", "wait for the next tick",
+                           "finally\n", "shield\n", "wait for room in a group"})
+    CHECK_THAT(dump, has(line));
+  waiting.cancel();
+  const auto ended = co_await rondo::as_result(waiting);
+  CHECK(ended.error() == std::errc::operation_canceled);
+}

@@ -216,3 +216,14 @@ LOOP_TEST("a watcher reports that its queue overflowed, and goes on") {
   touch(folder / "c");
   co_await expect(watcher, fs::change::created, folder / "c");
 }
+
+LOOP_TEST("a ring of links is not replaced, and a closed folder is not read") {
+  const test::scratch_folder folder;
+  co_await fs::symlink("ring", folder / "ring");
+  test::outcome ended = co_await test::outcome_of(fs::replace_file(folder / "ring", "x"));
+  CHECK(ended.code == std::errc::too_many_symbolic_link_levels);
+  fs::directory entries(folder.path());
+  entries.close();
+  ended = co_await test::outcome_of(entries.next());
+  CHECK(ended.code == errc::closed);
+}

@@ -328,3 +328,11 @@ VIRTUAL_TEST("body reads that are cancelled and tried again still time a silent 
     ended = co_await outcome_of(rondo::when_any(answer.body().receive(), rondo::sleep(7s)));
   CHECK((ended.code == errc::timed_out && rondo::now() - start == 60s));
 }
+
+LOOP_TEST("a Host that is no host is not sent") {
+  const test::http_server server(test::say_path);
+  const http::client client;
+  const test::outcome ended = co_await test::outcome_of(
+      client.send(http::client_request("GET", server.url()).with("Host", "a b")));
+  CHECK(ended.code == http::errc::bad_host);
+}

@@ -258,6 +258,8 @@ TEST_CASE("references resolve as in RFC 3986 5.4") {
 TEST_CASE("dates are read in three forms and written in one") {
   const std::chrono::sys_seconds moment{std::chrono::seconds(784111777)};
   CHECK(http::format_date(moment) == "Sun, 06 Nov 1994 08:49:37 GMT");
+  CHECK(http::format_date(std::chrono::sys_seconds::min()) == "Thu, 01 Jan 1970 00:00:00 GMT");
+  CHECK(http::format_date(std::chrono::sys_seconds::max()) == "Fri, 31 Dec 9999 23:59:59 GMT");
   for (const char* text : {"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 06-Nov-94 08:49:37 GMT",
                            "Sun Nov  6 08:49:37 1994"})
     CHECK((http::parse_date(text) == moment));

@@ -1,10 +1,13 @@
 #include <array>
+#include <fstream>
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <stdexcept>
 
+#include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/http.hpp"
+#include "support/seccomp.hpp"
 
 using http::response;
 using rondo::tcp_stream;
@@ -117,6 +120,12 @@ task<ending> outlast(const test::http_server& server, std::string first, std::st
   co_return std::get<0>(ended).value();
 }
 
+/// False on such file systems as tmpfs.
+bool reads_in_place(const std::filesystem::path& file) {
+  const rondo::unique_fd opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
+  return http::internal::is_on_local_disk(file) && rondo::detail::is_cached(opened.get(), 0);
+}
+
 }  // namespace
 
 LOOP_TEST("the router picks by method and path, and decodes parameters") {
@@ -129,7 +138,9 @@ LOOP_TEST("the router picks by method and path, and decodes parameters") {
                                   asked.query("q").value_or("none"));
           },
           "|")
-      .add("PUT", "/users/:id", test::say_path)
+      .put("/users/:id", test::say_path)
+      .patch("/notes", test::say_path)
+      .del("/notes", test::say_path)
       .get("/users/:id", [](http::request& asked) { return response::text(asked.param("name")); });
   CHECK_THROWS_WITH(table.get("users", test::say_path), has("does not begin with /"));
   CHECK_THROWS_WITH(table.get("/*a/b", test::say_path), has("before its last segment"));
@@ -139,6 +150,8 @@ LOOP_TEST("the router picks by method and path, and decodes parameters") {
       {"GET /users/7/files/", ok("7||none")},
       {"PUT /users/7", ok("/users/7")},
       {"POST /users/7", "405 Method Not Allowed\r\nAllow: GET, HEAD, PUT\r\n"},
+      {"DELETE /notes", ok("/notes")},
+      {"GET /notes", "405 Method Not Allowed\r\nAllow: DELETE, PATCH\r\n"},
       {"GET /users/", "404"},
       {"GET /users%2F7", "404"},
       {"PUT /users/7/", "404"},
@@ -562,4 +575,54 @@ LOOP_TEST("a file that ends early is reported, and not taken for a disconnect") 
       [&send](http::request&) { return response::stream(send).with("Content-Length", "10"); });
   co_await outcome_of(ask(server, request("GET /")));
   CHECK(server.reported() == test::trace{"send a file as a body: Unexpected end of input"});
+}
+
+TEST_CASE("a cached file is served without a worker, or with one if the kernel cannot tell") {
+  for (const int refused : {-1, SYS_openat2, SYS_preadv2}) {
+    const test::scratch_folder folder;
+    std::ofstream(folder / "page") << "text";
+    const auto ran = test::in_child([&] {
+      if (refused >= 0) test::refuse_call(refused, refused == SYS_openat2 ? ENOSYS : EOPNOTSUPP);
+      rondo::run([&]() -> task<> {
+        const test::http_server server(http::static_files(folder.path()));
+        const std::string answer = co_await test::ask(server, test::request("GET /page"));
+        std::printf("%s, %zu jobs", answer.substr(answer.size() - 4).c_str(),
+                    rondo::detail::thread_scheduler->inbox->jobs_sent);
+      });
+    });
+    INFO(refused);
+    const bool in_place = refused < 0 && reads_in_place(folder / "page");
+    CHECK(ran.output == (in_place ? "text, 0 jobs" : "text, 1 jobs"));
+  }
+}
+
+LOOP_TEST("a tunnel reads and half-closes, and a speaker that throws resets its client") {
+  const auto speak = [](http::tunnel& peer) -> task<> {
+    std::string word(2, '\0');
+    word.resize(co_await peer.read(word));
+    if (word == "no") throw std::runtime_error("the speaker failed");
+    co_await test::write_and_shut_down(peer, word);
+  };
+  const test::http_server server([speak](http::request&) { return response::connect(speak); });
+  const std::string answer = co_await ask(server, request("CONNECT test:1") + "yes");
+  CHECK(answer == "HTTP/1.1 200 OK\r\n\r\nye");
+  tcp_stream client = co_await server.connect();
+  co_await client.write(request("CONNECT test:1") + "no");
+  const test::outcome ended = co_await test::outcome_of(test::read_to_end(client));
+  CHECK(ended.code == std::errc::connection_reset);
+  CHECK(server.reported() == test::trace{"the speaker failed"});
+}
+
+LOOP_TEST("routes, statuses and file handlers that make no sense are refused by name") {
+  http::router table;
+  CHECK_THROWS_WITH(table.add("G T", "/", test::say_path), has("is not a method"));
+  CHECK_THROWS_WITH(table.get("/:/a", test::say_path), has("a parameter with no name"));
+  CHECK_THROWS_WITH(http::status_error(200, "fine"), has("not the status of an error"));
+  const test::scratch_folder folder;
+  CHECK_THROWS_WITH(http::static_files(folder.path(), {.index = "../a"}), has("not a plain name"));
+  const test::http_server server(http::static_files(folder.path()));
+  const std::string answer = co_await ask(server, request("DELETE /a"));
+  CHECK(answer.starts_with("HTTP/1.1 405 Method Not Allowed\r\nAllow: GET, HEAD\r\n"));
+  CHECK(response::html("a").headers().get("Content-Type") == "text/html; charset=utf-8");
+  CHECK(response::json("1").headers().get("Content-Type") == "application/json");
 }

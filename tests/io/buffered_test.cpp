@@ -146,3 +146,13 @@ VIRTUAL_TEST("a memory stream is cancelled and closed as a socket is") {
   const std::string received = co_await test::read_to_end(ends.second);
   CHECK((own.code == errc::closed && refused.code == std::errc::broken_pipe && received == "ab"));
 }
+
+VIRTUAL_TEST("read_exact into a buffer keeps what came before an early end") {
+  auto ends = rondo::memory_stream::pair();
+  co_await test::write_and_shut_down(ends.first, "abc");
+  rondo::reader input(ends.second);
+  std::string room(4, '\0');
+  const test::outcome ended = co_await outcome_of(input.read_exact(room));
+  CHECK((ended.code == errc::unexpected_end && input.buffered() == "abc"));
+  CHECK_THROWS_WITH(rondo::memory_stream::pair({.capacity = 0}), has("must be at least 1"));
+}

@@ -15,16 +15,6 @@ auto hastily(test::dice& dice, T&& awaited) {
   return rondo::as_result(rondo::with_deadline(end, std::forward<T>(awaited)));
 }
 
-task<> dribble(rondo::tcp_stream sink, std::string_view bytes) {
-  test::dice dice(2);
-  while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, 1 + dice.below(20'000));
-    co_await sink.write(piece);
-    bytes.remove_prefix(piece.size());
-    for (std::size_t turns = dice.below(4); turns > 0; --turns) co_await rondo::immediate();
-  }
-}
-
 /// Awaits what `make` gives. With `cancel_first`, the cancellation is in force by then.
 template <std::invocable Make>
 task<> innermost(Make make, bool cancel_first) {
@@ -99,7 +89,7 @@ LOOP_TEST("16 MiB of counters arrive intact though every read has a tiny deadlin
   }
   for (const std::string_view way : {"read", "receive", "read_line", "read_exact"}) {
     auto pair = co_await test::connect_pair();
-    auto sender = rondo::spawn(dribble, std::move(pair.client), std::string_view(counters));
+    auto sender = rondo::spawn([&] { return test::send_in_pieces(pair.client, counters, 20'000); });
     rondo::reader input(pair.server);
     test::dice dice(1);
     std::string received;

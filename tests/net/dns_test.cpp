@@ -144,3 +144,14 @@ LOOP_TEST("connect starts the next address after 250 ms of silence") {
   CHECK(client.peer_address() == listener.local_address());
   CHECK(rondo::now() - began >= 250ms);
 }
+
+LOOP_TEST("a name that cannot be looked up fails in the resolver's category") {
+  // No query can hold so long a label, so none is sent.
+  const test::outcome ended = co_await outcome_of(rondo::resolve(std::string(300, 'x')));
+  CHECK(std::string(ended.code.category().name()) == "dns");
+  CHECK_THAT(ended.what, has("resolve xxx"));
+}
+
+TEST_CASE("a listener that is bound by name takes its IPv4 address") {
+  CHECK(tcp_listener::bind("localhost", 0).local_address().host() == "127.0.0.1");
+}

@@ -260,3 +260,17 @@ TEST_CASE("a full server keeps the loop alive, even one that was set up before t
     CHECK(!listener);
   }
 }
+
+TEST_CASE("by default there is a loop for each core that the process may use") {
+  const auto ran = test::in_child([] {
+    cpu_set_t only_this;
+    CPU_ZERO(&only_this);
+    CPU_SET(static_cast<std::size_t>(::sched_getcpu()), &only_this);
+    ::sched_setaffinity(0, sizeof only_this, &only_this);
+    rondo::run_per_core(test::listen_on_loopback(), [](rondo::tcp_listener) -> task<> {
+      std::puts("a loop");
+      co_return;
+    });
+  });
+  CHECK(ran.output == "a loop\n");
+}

@@ -288,3 +288,18 @@ LOOP_TEST("a datagram carries up to 253 descriptors, and what cannot go is refus
   CHECK_THROWS_WITH(ends.first.send_descriptor("x", -1), has("Bad file descriptor"));
   CHECK_THROWS_WITH(unix_stream::adopt(ends.first.release()), has("not a Unix connection"));
 }
+
+LOOP_TEST("failures of datagrams and Unix names say what was tried, and where") {
+  auto socket = udp_socket::bind("127.0.0.1", 0);
+  const std::string huge(70'000, 'x');
+  const std::array<rondo::udp_message, 1> batch{{{huge, socket.local_address()}}};
+  test::outcome ended = co_await outcome_of(socket.send_many(batch));
+  CHECK(ended.what == "send to " + socket.local_address().to_string() + ": Message too long");
+  const test::scratch_folder folder;
+  auto local = unix_datagram::bind(folder / "here");
+  ended = co_await outcome_of(local.send_to("x", unix_address(folder / "nobody")));
+  CHECK_THAT(ended.what, has("nobody: No such file or directory"));
+  CHECK_THROWS_WITH(unix_address(""), has("path is empty"));
+  CHECK_THROWS_WITH(unix_listener::bind(unix_address::abstract("a"), {.mode = 0600}),
+                    has("with a mode, which only a path can have"));
+}

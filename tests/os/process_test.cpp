@@ -314,3 +314,18 @@ LOOP_TEST("curl, as a child, gets its reply from a server on the same loop") {
   co_await server;
   CHECK(reply == "GET /hello HTTP/1.1");
 }
+
+LOOP_TEST("a command can be made of a list of words, which must not be empty") {
+  const std::vector<std::string> words{"echo", "a b", "c"};
+  const rondo::captured_output ran = co_await rondo::command(words).capture();
+  CHECK(ran.output == "a b c\n");
+  CHECK_THROWS_WITH(rondo::command(std::vector<std::string>()), has("no words"));
+}
+
+LOOP_TEST("a redirection or a signal that makes no sense is refused by name") {
+  CHECK_THROWS_WITH(rondo::command("true").input(rondo::redirect::output()),
+                    has("only a child's stderr"));
+  CHECK_THROWS_WITH(rondo::command("true").pass(-1, 0), has("with descriptor -1"));
+  rondo::child_process child = co_await rondo::command("sleep", "60").spawn();
+  CHECK_THROWS_WITH(child.kill(9999), has("to sleep (process") && has("Invalid argument"));
+}

@@ -95,6 +95,16 @@ TEST_CASE("a signal drains the server, which ends as soon as it is done") {
   CHECK((ran.status == 0 && ran.output == "finished\ndrained\n1"));
 }
 
+TEST_CASE("a shutdown that runs out of time names what held it up") {
+  const auto ran = test::in_child([] {
+    serve_until_signal({.grace = 10ms, .clean_up = 2s}, [](rondo::drain_signal) -> task<> {
+      co_await rondo::shield(rondo::sleep(1h));
+    });
+  });
+  CHECK(ran.status == 1);
+  CHECK_THAT(ran.output, has("shutdown is held up by: ") && has("sleep at ") && has(__FILE__));
+}
+
 TEST_CASE("work that outlasts the grace period is cancelled, and the kill deadline then ends") {
   const auto ran = test::in_child([] {
     serve_until_signal({.grace = 10ms, .clean_up = 1s},

@@ -4,7 +4,10 @@
 #include <rondo/net/tcp_listener.hpp>
 #include <rondo/net/tcp_stream.hpp>
 #include <string>
+#include <string_view>
 #include <utility>
+
+#include "support/data.hpp"
 
 namespace test {
 
@@ -43,6 +46,19 @@ rondo::task<std::string> read_to_end(Stream& source) {
 template <rondo::writable_stream Stream>
 rondo::task<> write_and_shut_down(Stream& sink, rondo::const_bytes bytes) {
   co_await sink.write(bytes);
+  co_await sink.shutdown();
+}
+
+/// The same in pieces of up to `most` bytes, with some turns of the loop between them.
+template <rondo::writable_stream Stream>
+rondo::task<> send_in_pieces(Stream& sink, std::string_view bytes, std::size_t most) {
+  dice sizes(7);
+  while (!bytes.empty()) {
+    const std::string_view piece = bytes.substr(0, 1 + sizes.below(most));
+    co_await sink.write(piece);
+    bytes.remove_prefix(piece.size());
+    for (std::size_t turns = sizes.below(4); turns > 0; --turns) co_await rondo::immediate();
+  }
   co_await sink.shutdown();
 }
 

@@ -156,6 +156,18 @@ VIRTUAL_TEST("an event wakes all its waiters in order, even if it is reset at on
   CHECK((!timed && woken.size() == 1000 && std::is_sorted(woken.begin(), woken.end())));
 }
 
+VIRTUAL_TEST("a condition waits for a predicate without a lock") {
+  rondo::condition changed;
+  int count = 0;
+  auto waiter = rondo::spawn([&] { return changed.wait([&] { return count == 2; }); });
+  for (const bool ends : {false, true}) {
+    ++count;
+    changed.notify_all();
+    co_await rondo::immediate();
+    CHECK(waiter.done() == ends);
+  }
+}
+
 VIRTUAL_TEST("a condition gives the lock back, and a cancelled waiter uses up no notification") {
   rondo::mutex lock;
   rondo::condition changed;
@@ -238,4 +250,41 @@ LOOP_TEST("a completion passes on a failure, and tells of a callback that was dr
   CHECK((told.what == "told" && lost.error() == errc::abandoned));
   const auto too_late = rondo::completion<int>().callback();
   CHECK(!too_late(1));
+}
+
+VIRTUAL_TEST("a subscription serves one task at a time, and fails it when destroyed") {
+  const rondo::broadcast<int> news(1);
+  std::optional reader(news.subscribe());
+  auto first = rondo::spawn([&reader] { return outcome_of(reader->receive()); });
+  const test::outcome second = co_await outcome_of(reader->receive());
+  CHECK_THAT(second.what, has("two tasks await one subscription"));
+  reader.reset();
+  const test::outcome ended = co_await first;
+  CHECK(ended.what == "receive a broadcast: Closed");
+}
+
+VIRTUAL_TEST("a message whose move throws fails its own sender, and the next one is received") {
+  struct fragile {
+    explicit fragile(bool will_break) : breaks(will_break) {}
+    fragile(fragile&& other)
+        : breaks(other.breaks) {  // NOLINT(performance-noexcept-move-constructor)
+      if (breaks) throw std::runtime_error("broken");
+    }
+    bool breaks;
+  };
+  const rondo::channel<fragile> parcels(0);
+  const auto send = [&parcels](bool breaks) -> task<> { co_await parcels.send(fragile(breaks)); };
+  auto first = rondo::spawn([&send] { return outcome_of(send(true)); });
+  auto second = rondo::spawn(send, false);
+  const auto received = co_await parcels.receive();
+  const test::outcome ended = co_await first;
+  co_await second;
+  CHECK((!received->breaks && ended.what == "broken"));
+}
+
+VIRTUAL_TEST("a condition refuses a lock that is not held") {
+  rondo::condition changed;
+  rondo::permit none;
+  const test::outcome ended = co_await outcome_of(changed.wait(none));
+  CHECK_THAT(ended.what, has("needs the lock to be held"));
 }

@@ -204,3 +204,24 @@ VIRTUAL_TEST("200,000 sleeps wake in order of deadline") {
   co_await rondo::sleep(1h);
   CHECK((woken == 200'000 && wrong == 0));
 }
+
+TEST_CASE("timers that follow hard on the last one share a wake-up") {
+  struct entry final : rondo::detail::timer_entry {
+    void on_due() noexcept override {}
+  };
+  const auto queue = std::make_unique<rondo::detail::timer_queue>();
+  const rondo::time_point start(1h);
+  entry first;
+  entry soon;
+  entry later;
+  queue->arm(first, start);
+  queue->arm(soon, start + 10us);
+  queue->arm(later, start + 1ms);
+  CHECK(queue->wake_time() == start);
+  for (const auto& [due, wake] : {std::pair(&first, start + 250us), {&soon, start + 1ms}}) {
+    queue->begin_pass(queue->wake_time());
+    CHECK(queue->pop_due() == due);
+    CHECK(queue->pop_due() == nullptr);
+    CHECK(queue->wake_time() == wake);
+  }
+}

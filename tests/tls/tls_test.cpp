@@ -52,17 +52,6 @@ task<secured> shake(tls::client_context client, tls::server_context server,
 
 std::error_code refused_as(int reason) { return {reason, tls::certificate_category()}; }
 
-task<> send_in_pieces(tls::stream<>& sink, std::string_view bytes) {
-  test::dice sizes(7);
-  while (!bytes.empty()) {
-    const std::string_view piece = bytes.substr(0, 1 + sizes.below(70'000));
-    co_await sink.write(piece);
-    bytes.remove_prefix(piece.size());
-    for (std::size_t turns = sizes.below(4); turns > 0; --turns) co_await rondo::immediate();
-  }
-  co_await sink.shutdown();
-}
-
 /// Has TLS answer one request with `wire`, and then drop TCP, with or without close_notify first.
 task<> answer_once(rondo::tcp_listener& listener, tls::server_context context, std::string wire,
                    bool notifies) {
@@ -239,7 +228,7 @@ LOOP_TEST("reads with tiny deadlines lose nothing of 16 MiB") {
   // Records then arrive in parts, and reads are cancelled between those.
   both.server.next_layer().set_send_buffer_size(20'000);
   const std::string bytes = test::noise(16 << 20);
-  auto sender = rondo::spawn([&] { return send_in_pieces(both.server, bytes); });
+  auto sender = rondo::spawn([&] { return test::send_in_pieces(both.server, bytes, 70'000); });
   std::string received;
   std::array<char, 10'000> piece{};
   int timeouts = 0;
@@ -479,4 +468,9 @@ TEST_CASE("authorities that are given but empty are an error, not the lack of a 
   const authority ca;
   CHECK_THROWS_WITH(tls::client_context({.ca_pem = ""}), has("read a certificate"));
   CHECK_THROWS_WITH(tls::server_context(ca.issue("site"), {.client_ca_file = ""}), has("open "));
+}
+
+TEST_CASE("a list of protocols with an empty name or a space is refused") {
+  for (const char* names : {"h2,,http/1.1", "h2, http/1.1"})
+    CHECK_THROWS_WITH(tls::client_context({.alpn = names}), has("only commas between"));
 }
