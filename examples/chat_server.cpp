@@ -38,10 +38,11 @@ std::string printable(std::string line) {
 
 rondo::task<> listen_to(rondo::tcp_stream& peer, room& chat, std::uint64_t id, std::string name) {
   rondo::reader input(peer, max_line);
-  for (std::size_t count = 1; const auto line = co_await input.read_line(); ++count) {
+  std::size_t count = 0;
+  while (const auto line = co_await input.read_line()) {
     chat.say(id, name + ": " + printable(*line));
     // Gives the others' writes a turn, so that a flood overruns only those who do not read.
-    if (count % 64 == 0) co_await rondo::immediate();
+    if (++count % 64 == 0) co_await rondo::immediate();
   }
 }
 

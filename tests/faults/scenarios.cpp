@@ -29,6 +29,16 @@ void expect(bool holds, const char* what) {
 
 void ignore(const std::exception_ptr& /*failure*/) {}
 
+/// A call that ran out of memory may be made again. It must not then skip what it had taken in.
+template <std::invocable Call>
+std::invoke_result_t<Call> with_a_second_try(Call call) {
+  try {
+    co_return co_await call();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): a handler cannot await.
+  }
+  co_return co_await call();
+}
+
 task<> count_into(rondo::channel<std::string> words, rondo::mutex* turn) {
   for (std::size_t size = 20; size < 24; ++size) {
     const rondo::permit mine = co_await turn->lock();
@@ -141,7 +151,7 @@ task<> expect_body(task<http::client_response> fetching, std::string_view wanted
   http::client_response response = co_await std::move(fetching);
   if (response.status() >= 500) throw std::runtime_error("the server said that it failed");
   if (response.status() != 200) throw broken_promise("status " + std::to_string(response.status()));
-  const std::string body = co_await response.body().read_all();
+  const std::string body = co_await with_a_second_try([&] { return response.body().read_all(); });
   expect(body == wanted, "a body");
 }
 
@@ -215,10 +225,14 @@ task<> datagrams_and_descriptors(const fs::path& folder) {
   auto listener = rondo::unix_listener::bind(folder / "socket");
   rondo::unix_stream client = co_await rondo::unix_stream::connect(folder / "socket");
   rondo::unix_stream server = co_await listener.accept();
-  co_await client.write("one\r\ntwo");
-  rondo::reader lines(server);
-  const auto line = co_await lines.read_line();
-  expect(line == "one", "a line");
+  rondo::reader input(server);
+  const std::string_view first = std::string_view(payload).substr(0, 1000);
+  co_await client.write(first);
+  co_await input.peek(first.size());
+  const auto ended = co_await rondo::when_all(
+      test::write_and_shut_down(client, std::string_view(payload).substr(first.size())),
+      with_a_second_try([&] { return input.read_exact(20'000); }));
+  expect(std::get<1>(ended) == payload.substr(0, 20'000), "a record");
 }
 
 constexpr auto all = std::to_array<scenario>({

@@ -6,10 +6,17 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <memory>
 #include <rondo/backend/request.hpp>
 #include <rondo/base/worker_pool.hpp>
 
 namespace rondo::detail {
+
+/// File operations have their own threads, as they do on the ring, so slow jobs cannot delay them.
+[[gnu::visibility("default")]] inline worker_pool& file_pool() {
+  static const auto pool = std::make_shared<worker_pool>("rondo-files", configured_pool_size());
+  return *pool;
+}
 
 /// A request on a file or a path. Where there is no ring to take it, a worker thread does.
 class file_request : public request, public work {

@@ -38,6 +38,14 @@ class buffer {
   /// False if empty, which from `receive()` means the end of the stream.
   explicit operator bool() const noexcept { return !empty(); }
 
+  /// Takes over the memory of `more`, if there is nothing to put it behind.
+  void append(buffer&& more) {
+    if (empty())
+      swap(more);
+    else
+      append(more.view());
+  }
+
   /// `bytes` must not lie in this buffer.
   void append(const_bytes bytes) {
     if (bytes.empty()) return;

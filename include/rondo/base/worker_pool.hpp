@@ -2,7 +2,6 @@
 
 #include <pthread.h>
 
-#include <array>
 #include <charconv>
 #include <chrono>
 #include <condition_variable>
@@ -12,6 +11,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/base/intrusive_list.hpp>
 #include <rondo/base/mailbox.hpp>
+#include <rondo/base/pool_registry.hpp>
 #include <rondo/base/signal_mask.hpp>
 #include <string>
 #include <string_view>
@@ -38,29 +38,6 @@ class work : public letter {
   std::shared_ptr<mailbox> reply_to_;
   bool queued_ = false;
 };
-
-class worker_pool;
-
-/// One lock serves all pools, so that `fork` can take it and leave each in a known state.
-struct pool_registry {
-  std::mutex mutex;
-  unsigned forks = 0;
-  intrusive_list<worker_pool> members;
-};
-
-// It is never destroyed, since workers may still be running when the process exits.
-[[gnu::visibility("default")]] inline pool_registry& all_pools() noexcept {
-  static pool_registry* const only = [] {
-    ::pthread_atfork([] { all_pools().mutex.lock(); }, [] { all_pools().mutex.unlock(); },
-                     [] {
-                       ++all_pools().forks;
-                       all_pools().mutex.unlock();
-                     });
-    alignas(pool_registry) static std::array<std::byte, sizeof(pool_registry)> storage;
-    return ::new (storage.data()) pool_registry;
-  }();
-  return *only;
-}
 
 /// Threads, started on demand, that take work first in, first out. They share the pool's
 /// ownership and are never joined: a job that is stuck must not hold up the process's exit.
@@ -243,12 +220,6 @@ inline std::size_t configured_pool_size() {
   if (end != text.end() || size < 1 || size > worker_pool::max_threads)
     throw_errno(EINVAL, "RONDO_THREADPOOL_SIZE is \"" + std::string(text) + "\", not 1 to 1024");
   return size;
-}
-
-/// File operations have their own threads, as they do on the ring, so slow jobs cannot delay them.
-[[gnu::visibility("default")]] inline worker_pool& file_pool() {
-  static const auto pool = std::make_shared<worker_pool>("rondo-files", configured_pool_size());
-  return *pool;
 }
 
 }  // namespace rondo::detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
@@ -27,7 +28,7 @@ class body_reader {
   task<buffer> receive() {
     buffer content;
     if (!has_content()) co_await await_content();
-    while (has_content()) content.append(decode(SIZE_MAX));
+    while (has_content()) decode_into(content);
     co_return content;
   }
 
@@ -49,7 +50,7 @@ class body_reader {
       const bool ready = has_content();
       if (gathered_.size() + decoder_.announced() > limit) fail(errc::body_too_large);
       if (ready)
-        gathered_ += decode(SIZE_MAX);
+        decode_into(gathered_);
       else if (ended())
         break;
       else
@@ -103,6 +104,14 @@ class body_reader {
     decoded_ += content.size();
     failure_ = decoder_.error();
     return content;
+  }
+
+  void decode_into(auto& sink) {
+    try {
+      sink.append(decode(SIZE_MAX));
+    } catch (const std::bad_alloc&) {
+      fail(std::make_error_code(std::errc::not_enough_memory));
+    }
   }
 
   bool has_content() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <new>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/task.hpp>
@@ -82,11 +83,13 @@ class inbox {
     failure_ = received.error();
     ended_ = !received || received->empty();
     if (ended_) return;
-    if (std::exchange(holds_head_, false)) head_ = std::exchange(bytes_, buffer(view()));
-    if (empty())
-      bytes_ = std::move(*received);
-    else
-      bytes_.append(*received);
+    try {
+      if (std::exchange(holds_head_, false)) head_ = std::exchange(bytes_, buffer(view()));
+      bytes_.append(std::move(*received));
+    } catch (const std::bad_alloc&) {
+      // Going on after a gap could make one message pass for another.
+      add(result<buffer>::failure(std::make_error_code(std::errc::not_enough_memory)));
+    }
   }
 
   transport& source_;

@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstdint>
 #include <filesystem>
@@ -77,15 +77,19 @@ inline bool is_on_local_disk(const fs::path& folder) noexcept {
 /// The same for a regular file on a local disk, without waiting. It gives no descriptor unless the
 /// kernel has every name on the way in its cache, and can say so (Linux 5.12).
 inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& relative) noexcept {
+  // Those of <linux/openat2.h>, which clashes with a liburing that was built on older headers.
+  constexpr std::uint64_t same_mount = 0x01;
+  constexpr std::uint64_t beneath = 0x08;
+  constexpr std::uint64_t cached = 0x20;
   const auto open = [](int from, const fs::path& name, std::uint64_t flags, std::uint64_t rules) {
-    const open_how how{.flags = flags | O_CLOEXEC, .mode = 0, .resolve = rules | RESOLVE_CACHED};
+    const std::array<std::uint64_t, 3> how{flags | O_CLOEXEC, 0, rules | cached};
     return unique_fd(
         static_cast<int>(::syscall(SYS_openat2, from, name.c_str(), &how, sizeof how)));
   };
   const unique_fd folder = open(AT_FDCWD, root, O_PATH | O_DIRECTORY, 0);
   if (!folder) return {};
-  found_file found{open(folder.get(), relative, O_RDONLY | O_NONBLOCK | O_NOCTTY,
-                        RESOLVE_BENEATH | RESOLVE_NO_XDEV)};
+  found_file found{
+      open(folder.get(), relative, O_RDONLY | O_NONBLOCK | O_NOCTTY, beneath | same_mount)};
   if (::fstat(found.descriptor.get(), &found.status) < 0 || !S_ISREG(found.status.st_mode))
     return {};
   return found;

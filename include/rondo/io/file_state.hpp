@@ -168,8 +168,6 @@ class file_operation : public file_call {
   file_operation(file_operation&&) noexcept = default;
   ~file_operation() = default;
 
-  [[nodiscard]] file_state& file() const noexcept { return *file_; }
-
   bool start() override {
     file_->claim();
     if (!file_->is_open()) return fail(errc::closed);

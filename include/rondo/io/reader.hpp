@@ -62,12 +62,12 @@ class reader {
   task<std::size_t> read(mutable_bytes into) {
     std::size_t count = buffered().copy(into.data(), into.size());
     consume(count);
-    if (count == 0) count = co_await source_->read(into);
+    if (count == 0) count = co_await whole_source().read(into);
     co_return count;
   }
   task<buffer> receive() {
     buffer next = std::move(held_);
-    if (!next) next = co_await rondo::receive(*source_);
+    if (!next) next = co_await rondo::receive(whole_source());
     co_return next;
   }
 
@@ -89,18 +89,22 @@ class reader {
     return std::string(what) + ' ' + std::to_string(count) + " bytes";
   }
 
+  [[nodiscard]] Stream& whole_source() const {
+    if (has_gap_) detail::throw_errno(ENOMEM, "read on after input was dropped");
+    return *source_;
+  }
+
   auto next_bytes() {
     // While it waits, an idle reader holds no memory.
     if (held_.empty()) held_ = {};
-    return rondo::receive(*source_);
+    return rondo::receive(whole_source());
   }
 
   bool add(buffer received) {
     if (!received) return false;
-    if (held_.empty())
-      held_ = std::move(received);
-    else
-      held_.append(received);
+    has_gap_ = true;
+    held_.append(std::move(received));
+    has_gap_ = false;
     return true;
   }
 
@@ -144,6 +148,8 @@ class reader {
   Stream* source_;
   std::size_t limit_;
   buffer held_;
+  /// There was no memory to keep what the source gave.
+  bool has_gap_ = false;
 };
 
 }  // namespace rondo

@@ -40,12 +40,13 @@ T get_socket_option(int fd, int level, int name) {
 }
 
 /// `query` is `getsockname` or `getpeername`.
-inline socket_address query_address(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
+template <std::constructible_from<const sockaddr*, socklen_t> Address = socket_address>
+Address query_address(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
   auto* const address = reinterpret_cast<sockaddr*>(&storage);
   check(query(fd, address, &size), "get a socket's address");
-  return {address, size};
+  return Address(address, size);
 }
 
 /// Checks that a descriptor from elsewhere is the kind of socket that `what` names, and makes it

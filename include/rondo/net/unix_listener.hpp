@@ -44,14 +44,14 @@ class unix_listener : public detail::with_socket_options<
   /// Takes over a listening Unix socket, and makes it non-blocking.
   [[nodiscard]] static unix_listener adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), true, SOCK_STREAM, true, "a Unix listener");
-    const unix_address bound = detail::query_unix_address(socket.get(), &::getsockname);
+    const unix_address bound = detail::query_address<unix_address>(socket.get(), &::getsockname);
     unix_listener adopted(detail::make_unix_state(std::move(socket), bound.to_string()));
     adopted.unclaimed_state().shared = true;
     return adopted;
   }
 
   [[nodiscard]] unix_address local_address() const {
-    return detail::query_unix_address(native_handle(), &::getsockname);
+    return detail::query_address<unix_address>(native_handle(), &::getsockname);
   }
 
  private:

@@ -27,15 +27,6 @@ struct credentials {
 
 namespace detail {
 
-/// `query` is `getsockname` or `getpeername`.
-inline unix_address query_unix_address(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
-  sockaddr_un storage{};
-  socklen_t size = sizeof storage;
-  auto* const address = reinterpret_cast<sockaddr*>(&storage);
-  check(query(fd, address, &size), "get a socket's address");
-  return {address, size};
-}
-
 inline ref_ptr<io_state> make_unix_state(unique_fd socket, std::string name) {
   return make_ref<named_io_state>(std::move(socket), descriptor_kind::socket, std::move(name));
 }
@@ -77,10 +68,10 @@ template <class Handle>
 class with_unix_features : public with_socket_options<Handle> {
  public:
   [[nodiscard]] unix_address local_address() const {
-    return query_unix_address(this->native_handle(), &::getsockname);
+    return query_address<unix_address>(this->native_handle(), &::getsockname);
   }
   [[nodiscard]] unix_address peer_address() const {
-    return query_unix_address(this->native_handle(), &::getpeername);
+    return query_address<unix_address>(this->native_handle(), &::getpeername);
   }
 
   /// Who the peer was when it connected, listened or made the pair, as the kernel knows.

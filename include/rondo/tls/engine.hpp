@@ -37,12 +37,7 @@ class engine {
   /// Whether the peer's close_notify has come.
   [[nodiscard]] bool peer_finished() const noexcept { return peer_finished_; }
 
-  void add_input(buffer bytes) {
-    if (incoming_.empty())
-      incoming_ = std::move(bytes);
-    else
-      incoming_.append(bytes);
-  }
+  void add_input(buffer bytes) { incoming_.append(std::move(bytes)); }
   [[nodiscard]] buffer take_output() noexcept { return std::move(outgoing_); }
 
   /// False if it needs input, or failed.
