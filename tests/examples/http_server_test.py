@@ -195,12 +195,20 @@ class StaticFiles(unittest.TestCase):
         for name, target in (("out", secret), ("up", "../public-not"), ("ring", "ring"),
                              ("near", "folder"), ("far", ROOT / "folder" / "open")):
             (ROOT / name).symlink_to(target)
-        for name in ("../public-not/secret", "%2e%2e/public-not/secret", "..%2fpublic-not%2fsecret",
-                     "folder/../../public-not/secret", str(secret), "out", "up/secret", "up", "ring",
-                     ".hidden", "fifo", "folder/open%00.txt", "folder%2Fopen", "folder//open", "/folder/open"):
-            self.assertEqual(self.get(name)[0], 404, name)
-        for name in ("near/open", "far"):
-            self.assertEqual(self.get(name)[:2], (200, b"open"))
+        writer = subprocess.Popen(["sh", "-c", "echo > fifo"], cwd=ROOT)
+        self.addCleanup(writer.wait)
+        self.addCleanup(writer.kill)
+        # Only later rounds find every name cached, and a link's access time up to date.
+        for _ in range(3):
+            time.sleep(0.05)
+            for name in ("../public-not/secret", "%2e%2e/public-not/secret", "..%2fpublic-not%2fsecret",
+                         "folder/../../public-not/secret", str(secret), "out", "up/secret", "up", "ring",
+                         ".hidden", "fifo", "folder/open%00.txt", "folder%2Fopen", "folder//open",
+                         "/folder/open"):
+                self.assertEqual(self.get(name)[0], 404, name)
+            for name in ("near/open", "far"):
+                self.assertEqual(self.get(name)[:2], (200, b"open"))
+        self.assertIsNone(writer.poll(), "the FIFO was opened")
 
     def test_a_file_that_shrinks_on_its_way_breaks_the_connection(self):
         with open(ROOT / "shrinking", "wb") as file:

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <optional>
 #include <rondo/diagnostics/task_dump.hpp>
+#include <rondo/http/error.hpp>
 #include <rondo/sync/when_any.hpp>
 #include <string>
 
@@ -112,7 +113,11 @@ TEST_CASE("when calls fail, data is intact or the error says why") {
       const auto failure = play(played, {.seed = seed, .fail_one_in = 4U << (seed % 10)});
       if (!failure) continue;
       ++failures;
-      CHECK_THAT(*failure, has(": ") || has("the server said"));
+      CHECK_THAT(*failure, has("Cannot allocate memory") || has("No buffer space") ||
+                               has("Connection reset") || has("Broken pipe") ||
+                               has("not connected") || has("Unexpected end") ||
+                               has(std::error_code(rondo::http::errc::unanswered).message()) ||
+                               has("the server said that it failed"));
     }
     CHECK(failures > 0);
     CHECK(failures < 2 * seeds());

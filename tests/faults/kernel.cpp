@@ -9,9 +9,7 @@
 
 #include "faults.hpp"
 
-#define WRAPPED(name)                      \
-  extern "C" decltype(name) __real_##name; \
-  extern "C" decltype(name) __wrap_##name;
+#define WRAPPED(name) extern "C" decltype(name) __real_##name;
 
 WRAPPED(recv)
 WRAPPED(send)
@@ -119,6 +117,8 @@ io_uring* garbled(io_uring* ring) noexcept {
 
 }  // namespace
 
+extern "C" {
+
 // Calls with other flags than the backends' are not theirs.
 ssize_t __wrap_recv(int fd, void* into, std::size_t size, int flags) {
   if (flags != MSG_DONTWAIT) return __real_recv(fd, into, size, flags);
@@ -180,3 +180,5 @@ int __wrap_io_uring_submit_and_wait_timeout(io_uring* ring, io_uring_cqe** first
 int __wrap_io_uring_submit_and_get_events(io_uring* ring) {
   return __real_io_uring_submit_and_get_events(garbled(ring));
 }
+
+}  // extern "C"

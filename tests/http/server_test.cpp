@@ -2,6 +2,7 @@
 #include <fstream>
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
+#include <set>
 #include <stdexcept>
 
 #include "support/child.hpp"
@@ -120,10 +121,12 @@ task<ending> outlast(const test::http_server& server, std::string first, std::st
   co_return std::get<0>(ended).value();
 }
 
-/// False on such file systems as tmpfs.
+/// False on such file systems as tmpfs and overlayfs.
 bool reads_in_place(const std::filesystem::path& file) {
-  const rondo::unique_fd opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC));
-  return http::internal::is_on_local_disk(file) && rondo::detail::is_cached(opened.get(), 0);
+  struct statfs about{};
+  ::statfs(file.c_str(), &about);
+  const std::set<long> local{0xef53, 0x5846'5342, 0x9123'683e, 0xf2f5'2010};
+  return local.contains(about.f_type);
 }
 
 }  // namespace

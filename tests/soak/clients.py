@@ -12,6 +12,7 @@ from harness import read_to_end
 FILES = {"small": bytes(range(256)) * 16, "large": bytes(range(251)) * 4000}
 UPLOAD = b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n" + b"x" * 100_000
 DOWNLOAD = b"GET /stream?n=4000000000 HTTP/1.1\r\nHost: a\r\n\r\n"
+DRAIN_GRACE = 0.5
 
 
 class Site:
@@ -43,18 +44,31 @@ def choose_request(site, dice):
     return path, body, expected if expected is not None else b"".join(b"%d\n" % n for n in range(count))
 
 
+def ask(client, path, body):
+    client.request("POST" if body else "GET", path, body)
+    response = client.getresponse()
+    return response.status, response.read()
+
+
 def browse(site, dice):
     """Gives the count of requests."""
     client = http.client.HTTPConnection("127.0.0.1", site.port)
     # It connects again by this after a `Connection: close`.
     client.connect = lambda: setattr(client, "sock", site.connect())
-    count = dice.choice([1, 40])
+    count, last_asked = dice.choice([1, 40]), time.monotonic()
     with contextlib.closing(client):
         for _ in range(count):
             path, body, expected = choose_request(site, dice)
-            client.request("POST" if body else "GET", path, body)
-            response = client.getresponse()
-            assert (response.status, response.read()) == (200, expected), f"{path}: {response.status}"
+            idle_since, last_asked = last_asked, time.monotonic()
+            try:
+                answer = ask(client, path, body)
+            except ConnectionError:
+                # A client that was itself held up is rightly dropped by a worker that drains.
+                if time.monotonic() - idle_since < DRAIN_GRACE:
+                    raise
+                client.close()
+                answer = ask(client, path, body)
+            assert answer == (200, expected), f"{path}: {answer[0]}"
             time.sleep(0.005)
     return count
 

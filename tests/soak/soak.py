@@ -7,6 +7,7 @@ A run of two minutes or more also requires that memory has stopped growing.
 import contextlib
 import os
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -113,6 +114,9 @@ def soak(seconds, folder, stack):
         wait_until(lambda: all(server.descriptors() <= at_first[name] for name, server in servers.items()))
     if len(children_of(servers["cluster_server"].process.pid)) != 2:
         problems.append("cluster_server is not back to two workers")
+    # A worker that crashes is replaced, so only the log tells.
+    if re.search(r"Sanitizer|runtime error|rondo: worker \d", (folder / "log").read_text()):
+        problems.append("a process ended abnormally")
     lines = [f"{os.environ.get('RONDO_BACKEND')}, {seconds:g} s, {len(samples['echo_server'])} reloads",
              "| server | good requests | bad visits | peak MiB by quarter | peak descriptors by quarter "
              "| descriptors before, after |", "| --- " * 6 + "|"]
@@ -130,5 +134,10 @@ def soak(seconds, folder, stack):
 
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as running:
-    found = soak(float(sys.argv[1]) if len(sys.argv) > 1 else 2, Path(scratch), running)
+    found = ["the soak did not finish"]
+    try:
+        found = soak(float(sys.argv[1]) if len(sys.argv) > 1 else 2, Path(scratch), running)
+    finally:
+        if found:
+            print(Path(scratch, "log").read_text()[-20_000:], file=sys.stderr)
 sys.exit("\n".join(found) or None)

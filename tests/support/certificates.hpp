@@ -22,9 +22,12 @@ class certificate {
     ::X509_set_version(made, X509_VERSION_3);
     ::X509_gmtime_adj(::X509_getm_notBefore(made), -2 * day);
     ::X509_gmtime_adj(::X509_getm_notAfter(made), days_left * day);
-    ::X509_NAME_add_entry_by_txt(::X509_get_subject_name(made), "CN", MBSTRING_ASC,
+    X509_NAME* const name = ::X509_NAME_new();
+    ::X509_NAME_add_entry_by_txt(name, "CN", MBSTRING_ASC,
                                  reinterpret_cast<const unsigned char*>(subject.c_str()), -1, -1,
                                  0);
+    ::X509_set_subject_name(made, name);
+    ::X509_NAME_free(name);
     ::X509_set_issuer_name(made, ::X509_get_subject_name(signer.x509_.get()));
     ::X509_set_pubkey(made, key_.get());
     X509_EXTENSION* const extension =

@@ -10,10 +10,9 @@
 
 namespace rondo::detail {
 
-/// Gives back what no domain took. Inlined, it makes GCC 16 see a dangling pointer to `outside`.
-[[gnu::noinline]] inline std::exception_ptr offer_to_domains(scheduler& owner, context* link,
-                                                             std::exception_ptr failure,
-                                                             bool secondary) noexcept {
+/// Gives back what no domain took.
+inline std::exception_ptr offer_to_domains(scheduler& owner, context* link,
+                                           std::exception_ptr failure, bool secondary) noexcept {
   for (; link != nullptr; link = link->outer.get()) {
     // What a handler spawns must not fail back into that handler.
     const context_scope outside(owner, link->outer.get());

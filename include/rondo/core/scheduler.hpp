@@ -205,6 +205,11 @@ inline void loop_bound::verify_thread() const noexcept {
     fatal("a handle was closed or destroyed on another thread than its loop's");
 }
 
+// GCC 16 misses that the destructor takes the address of `inner_` back.
+#ifndef __clang__
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdangling-pointer"
+#endif
 /// Makes `inner` the current context for as long as it lives.
 class context_scope {
  public:
@@ -220,6 +225,9 @@ class context_scope {
   running_code inner_;
   const running_code* outer_;
 };
+#ifndef __clang__
+#pragma GCC diagnostic pop
+#endif
 
 [[noreturn, gnu::cold]] inline void throw_empty_handle() {
   throw usage_error("rondo: this handle is empty or was moved from");

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 #include <unistd.h>
 
@@ -11,6 +12,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/fs/path.hpp>
 #include <system_error>
@@ -65,18 +67,22 @@ inline found_file open_beneath(const fs::path& root, const fs::path& relative) {
   return walk_down(real_root, inside);
 }
 
-/// On other file systems, opening a file may ask a server even if its name is cached.
-inline bool is_on_local_disk(const fs::path& folder) noexcept {
+/// The device of a folder on a local disk. Elsewhere, and under an overlay, opening a file may ask
+/// a server even if its name is cached.
+inline std::optional<dev_t> local_disk_of(const fs::path& folder) noexcept {
   struct statfs about{};
-  if (::statfs(folder.c_str(), &about) < 0) return false;
+  struct stat status{};
+  if (::statfs(folder.c_str(), &about) < 0 || ::stat(folder.c_str(), &status) < 0) return {};
   const auto kind = static_cast<std::uint32_t>(about.f_type);
-  return kind == EXT4_SUPER_MAGIC || kind == XFS_SUPER_MAGIC || kind == BTRFS_SUPER_MAGIC ||
-         kind == F2FS_SUPER_MAGIC || kind == OVERLAYFS_SUPER_MAGIC;
+  const bool local = kind == EXT4_SUPER_MAGIC || kind == XFS_SUPER_MAGIC ||
+                     kind == BTRFS_SUPER_MAGIC || kind == F2FS_SUPER_MAGIC;
+  return local ? std::optional(status.st_dev) : std::nullopt;
 }
 
-/// The same for a regular file on a local disk, without waiting. It gives no descriptor unless the
+/// `open_beneath` for a regular file on `disk`, without waiting. It gives no descriptor unless the
 /// kernel has every name on the way in its cache, and can say so (Linux 5.12).
-inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& relative) noexcept {
+inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& relative,
+                                         dev_t disk) noexcept {
   // Those of <linux/openat2.h>, which clashes with a liburing that was built on older headers.
   constexpr std::uint64_t same_mount = 0x01;
   constexpr std::uint64_t beneath = 0x08;
@@ -87,7 +93,12 @@ inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& r
         static_cast<int>(::syscall(SYS_openat2, from, name.c_str(), &how, sizeof how)));
   };
   const unique_fd folder = open(AT_FDCWD, root, O_PATH | O_DIRECTORY, 0);
-  if (!folder) return {};
+  // Opening a FIFO or a device would disturb it, so this looks first.
+  const unique_fd place = open(folder.get(), relative, O_PATH, beneath | same_mount);
+  struct statx seen{};
+  if (::statx(place.get(), "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE, &seen) < 0 ||
+      !S_ISREG(seen.stx_mode) || makedev(seen.stx_dev_major, seen.stx_dev_minor) != disk)
+    return {};
   found_file found{
       open(folder.get(), relative, O_RDONLY | O_NONBLOCK | O_NOCTTY, beneath | same_mount)};
   if (::fstat(found.descriptor.get(), &found.status) < 0 || !S_ISREG(found.status.st_mode))

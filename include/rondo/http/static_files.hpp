@@ -48,7 +48,7 @@ class static_files {
     if (index_.find('/') != internal::npos)
       throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
     root_ = std::filesystem::absolute(root);
-    local_ = internal::is_on_local_disk(root_);
+    disk_ = internal::local_disk_of(root_);
   }
 
   task<response> operator()(request& asked) const {
@@ -102,7 +102,7 @@ class static_files {
 
   // A trip to a worker thread and back costs as much as all the rest of a request.
   bool load_if_cached(const fs::path& name, opened_file& file) const {
-    if (local_) file = {internal::open_beneath_if_cached(root_, name), {}};
+    if (disk_) file = {internal::open_beneath_if_cached(root_, name, *disk_), {}};
     return file.descriptor && read_if_small(file, false);
   }
 
@@ -195,7 +195,7 @@ class static_files {
   fs::path root_;
   std::string index_;
   bool hidden_files_;
-  bool local_ = false;
+  std::optional<dev_t> disk_;
 };
 
 }  // namespace rondo::http

@@ -119,6 +119,7 @@ class engine {
     try {
       owner_of(bio).outgoing_.append({bytes, size});
     } catch (const std::bad_alloc&) {
+      owner_of(bio).failure_ = make_error_code(std::errc::not_enough_memory);
       return 0;
     }
     *count = size;
