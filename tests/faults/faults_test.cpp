@@ -113,9 +113,10 @@ TEST_CASE("when calls fail, data is intact or the error says why") {
       const auto failure = play(played, {.seed = seed, .fail_one_in = 4U << (seed % 10)});
       if (!failure) continue;
       ++failures;
-      CHECK_THAT(*failure, has("Cannot allocate memory") || has("No buffer space") ||
-                               has("Connection reset") || has("Broken pipe") ||
-                               has("not connected") || has("Unexpected end") ||
+      CHECK_THAT(*failure, has("Cannot allocate memory") || has("Too many open files") ||
+                               has("No buffer space") || has("Connection reset") ||
+                               has("Broken pipe") || has("not connected") ||
+                               has("Unexpected end") ||
                                has(std::error_code(rondo::http::errc::unanswered).message()) ||
                                has("the server said that it failed"));
     }

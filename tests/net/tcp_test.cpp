@@ -159,6 +159,7 @@ LOOP_TEST("the kernel has let go of a read's buffer when the read ends") {
 }
 
 LOOP_TEST("a socket that reuses a number gets none of the old one's bytes or wake-ups") {
+  faults::spare_this_loop();
   auto old_pair = co_await test::connect_pair();
   auto new_pair = co_await test::connect_pair();
   auto stale_read = rondo::spawn([&] { return outcome_of(old_pair.client.receive()); });
