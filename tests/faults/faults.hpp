@@ -77,7 +77,7 @@ inline thread_local injector* active = nullptr;
 /// Makes the backend of this thread's loop misbehave, until the loop ends.
 void inject(plan given);
 
-/// For a case that is about the very turn in which the kernel answers.
+/// For a case that is about the very turn in which the kernel answers, or a call made only once.
 inline void spare_this_loop() noexcept { active = nullptr; }
 
 /// Fails the use of a resource that has a given number, counting from 1 over all threads.

@@ -47,15 +47,18 @@ class unpunctual_driver final : public driver {
     intrusive_list<request> arrived = real_->wait(timeout);
     for (request& each : arrived) std::erase(cancels_, &each);
     for (request* const loser : std::exchange(cancels_, {})) real_->cancel(*loser);
+    // Those that were held come first, or an answer could overtake the send that asked for it.
     intrusive_list<request> due = std::move(held_);
+    intrusive_list<request> shuffled;
     while (request* const next = arrived.pop_front()) {
       if (strikes(late))
         held_.push_back(*next);
-      else if (!due.empty() && strikes(reordered))
-        due.push_front(*next);
+      else if (!shuffled.empty() && strikes(reordered))
+        shuffled.push_front(*next);
       else
-        due.push_back(*next);
+        shuffled.push_back(*next);
     }
+    due.splice_back(shuffled);
     hold_virtual_time(has_work());
     return due;
   }

@@ -202,7 +202,8 @@ LOOP_TEST("a response that is cut short, malformed or too large is an error") {
   for (const auto& each : cases) {
     auto ended = attempt(client, server.url);
     tcp_stream peer = co_await server.accept();
-    co_await test::write_and_shut_down(peer, each.first);
+    // A client that has seen enough may reset the connection part-way.
+    static_cast<void>(co_await rondo::as_result(test::write_and_shut_down(peer, each.first)));
     const test::outcome seen = co_await ended;
     CHECK(seen.code == each.second);
   }

@@ -4,6 +4,7 @@
 #include <rondo/https.hpp>
 #include <rondo/io.hpp>
 
+#include "faults/faults.hpp"
 #include "support/certificates.hpp"
 #include "support/child.hpp"
 #include "support/data.hpp"
@@ -341,6 +342,7 @@ VIRTUAL_TEST("notify_and_close ends its waiters, and does not pass off a torn wr
 }
 
 VIRTUAL_TEST("an https client sends close_notify when it closes a connection, used or idle") {
+  faults::spare_this_loop();
   const authority ca;
   const rondo::https::client client(ca.client);
   auto listener = test::listen_on_loopback();
