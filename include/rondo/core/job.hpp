@@ -23,7 +23,7 @@ class job_state : public ref_counted, public loop_bound, private root_task, priv
   [[nodiscard]] bool done() const noexcept { return done_; }
 
   [[gnu::always_inline]] void launch(scheduler& owner, strand& task) {
-    claim();
+    bind(owner);
     owner.roots.push_front(*this);
     if (owner.ending ? task.begin(*this, true) : task.begin_checked(*this)) {
       done_ = true;

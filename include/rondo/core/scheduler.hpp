@@ -76,6 +76,8 @@ class loop_bound : public list_hook<loop_bound> {
  protected:
   ~loop_bound() = default;
   virtual void on_unbind(scheduler& /*former*/) noexcept {}
+  /// `claim`, for one that is new.
+  void bind(scheduler& first) noexcept;
 
  private:
   void rebind();
@@ -196,8 +198,12 @@ class scheduler {
 inline void loop_bound::rebind() {
   if (owner_ != nullptr)
     throw usage_error("rondo: this handle belongs to the loop of another thread or process");
-  owner_ = thread_scheduler;
-  owner_->handles.push_back(*this);
+  bind(*thread_scheduler);
+}
+
+inline void loop_bound::bind(scheduler& first) noexcept {
+  owner_ = &first;
+  first.handles.push_back(*this);
 }
 
 inline void loop_bound::verify_thread() const noexcept {

@@ -82,7 +82,7 @@ class strand : private waiter, public operation {
   ~strand() = default;
 
   /// For `start`: runs `outermost` up to its first suspension. True if it returned instead.
-  bool launch(frame& outermost) noexcept {
+  [[gnu::always_inline]] bool launch(frame& outermost) noexcept {
     outermost.chain = this;
     code_.innermost = &outermost;
     code_.task = outermost.function;
