@@ -86,6 +86,20 @@ class ClusterServer(unittest.TestCase):
         self.program.write_text("#!/bin/sh\nexit 3\n")
         self.program.chmod(0o755)
 
+    def test_a_reload_with_no_program_on_disk_leaves_the_workers_serving(self):
+        server = self.start()
+        self.program.unlink()
+        server.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.logged("the reload failed"))
+        self.assertEqual(self.logged("cluster_server: No such file or directory"), 1)
+        self.assertEqual(get(server.port, "/"), (200, "Hello, World!"))
+
+    def test_a_stray_worker_variable_is_refused(self):
+        ran = subprocess.run([self.program, "--port", "0"], capture_output=True, text=True, check=False,
+                             env={**os.environ, "RONDO_CLUSTER_WORKER": "yes"}, timeout=60)
+        self.assertEqual(ran.returncode, 1)
+        self.assertIn("only a primary may set RONDO_CLUSTER_WORKER", ran.stderr)
+
     def test_reloads_and_failures_under_load_lose_no_other_request(self):
         server = self.start()
         load = Load(server.port)

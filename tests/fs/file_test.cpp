@@ -321,3 +321,16 @@ LOOP_TEST("copy_file takes files without a size and devices, and refuses what wo
   CHECK(full.what == "write /dev/full: No space left on device");
   CHECK(copied == version);
 }
+
+TEST_CASE("a write that the kernel cuts short goes on, and fails with the cause") {
+  const test::scratch_folder folder;
+  const auto ran = test::in_child([&] {
+    std::signal(SIGXFSZ, SIG_IGN);
+    const rlimit most{.rlim_cur = 5000, .rlim_max = 5000};
+    ::setrlimit(RLIMIT_FSIZE, &most);
+    const std::string bytes(8000, 'x');
+    rondo::run([&] { return fs::write_file(folder / "limited", bytes); });
+  });
+  CHECK_THAT(ran.output, has("limited: File too large"));
+  CHECK(std::filesystem::file_size(folder / "limited") == 5000);
+}
