@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 #include <array>
@@ -324,13 +325,30 @@ LOOP_TEST("copy_file takes files without a size and devices, and refuses what wo
 
 TEST_CASE("a write that the kernel cuts short goes on, and fails with the cause") {
   const test::scratch_folder folder;
+  const std::string bytes = test::noise(8000);
   const auto ran = test::in_child([&] {
     std::signal(SIGXFSZ, SIG_IGN);
     const rlimit most{.rlim_cur = 5000, .rlim_max = 5000};
     ::setrlimit(RLIMIT_FSIZE, &most);
-    const std::string bytes(8000, 'x');
     rondo::run([&] { return fs::write_file(folder / "limited", bytes); });
   });
   CHECK_THAT(ran.output, has("limited: File too large"));
-  CHECK(std::filesystem::file_size(folder / "limited") == 5000);
+  const std::string kept = rondo::run([&] { return fs::read_file(folder / "limited"); });
+  CHECK((kept == bytes.substr(0, 5000)));
+}
+
+LOOP_TEST("a read that gets part-way and then fails still moves the position") {
+  const test::scratch_folder folder;
+  const auto page = static_cast<std::size_t>(::getpagesize());
+  const std::string bytes = test::noise(3 * page);
+  co_await fs::write_file(folder / "data", bytes);
+  fs::file source = co_await fs::open(folder / "data");
+  // A second page that cannot be written stands in for a bad sector.
+  auto* const room = static_cast<char*>(
+      ::mmap(nullptr, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  ::mprotect(room + page, page, PROT_READ);
+  const std::size_t count = co_await source.read({room, 2 * page});
+  ::munmap(room, 2 * page);
+  const std::uint64_t position = co_await source.seek(0, SEEK_CUR);
+  CHECK((count == page && position == page));
 }

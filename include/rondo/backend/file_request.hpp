@@ -9,6 +9,7 @@
 #include <memory>
 #include <rondo/backend/request.hpp>
 #include <rondo/base/worker_pool.hpp>
+#include <utility>
 
 namespace rondo::detail {
 
@@ -29,6 +30,19 @@ class file_request : public request, public work {
     while (result == -EINTR && code != opcode::close);
   }
   void deliver() noexcept final { complete(); }
+
+  /// Before and after a turn on the ring. When a transfer gets part-way and then fails, as on a
+  /// full disk, the ring gives the count but leaves the position, and the next would start there
+  /// again.
+  void note_position() noexcept {
+    const bool transfers = code == opcode::read || code == opcode::write;
+    began_at_ = transfers && offset == current_position ? ::lseek(fd, 0, SEEK_CUR) : -1;
+  }
+  void mend_position() const noexcept {
+    const bool partial = result > 0 && std::cmp_less(result, size);
+    if (partial && began_at_ >= 0 && ::lseek(fd, 0, SEEK_CUR) == began_at_)
+      ::lseek(fd, result, SEEK_CUR);
+  }
 
   /// The file, or the folder that relative paths start from.
   int fd = AT_FDCWD;
@@ -67,6 +81,8 @@ class file_request : public request, public work {
       default: errno = ENOSYS; return -1;
     }
   }
+
+  off_t began_at_ = -1;
 };
 
 }  // namespace rondo::detail

@@ -44,10 +44,9 @@ class uring_driver final : public driver {
 
   void start(file_request& call) override {
     call.notes = {};
-    if (call.shares_position)
-      file_pool().submit(call, inbox_);
-    else
-      queued_.push_back(call);
+    if (call.shares_position) return file_pool().submit(call, inbox_);
+    call.note_position();
+    queued_.push_back(call);
   }
 
   void cancel(request& call) noexcept override {
@@ -248,7 +247,9 @@ class uring_driver final : public driver {
 
   void finish(request& call, int result) noexcept {
     call.result = result;
-    if (!is_file_opcode(call.code)) {
+    if (is_file_opcode(call.code)) {
+      static_cast<file_request&>(call).mend_position();
+    } else {
       auto& done = static_cast<socket_request&>(call);
       done.target->active(done.way) = nullptr;
     }
