@@ -4,7 +4,6 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 #include "support/data.hpp"
 
@@ -27,7 +26,7 @@ enum kind : std::uint8_t {
   reset,
 };
 
-inline constexpr auto names = std::to_array<std::string_view>(
+inline constexpr auto names = std::to_array<const char*>(
     {"short reads", "short writes", "EINTR", "EAGAIN", "ENOBUFS from the buffer ring",
      "late completions", "reordered completions", "slow cancels", "EMFILE", "ENOMEM", "ENOBUFS",
      "resets"});
@@ -84,7 +83,7 @@ inline void spare_this_loop() noexcept { active = nullptr; }
 class ration {
  public:
   void refuse_number(long number) noexcept { left_ = number; }
-  [[nodiscard]] bool refuses() noexcept { return left_ > 0 && --left_ == 0; }
+  [[nodiscard]] bool refuses() noexcept { return left_.fetch_sub(1) == 1; }
   /// Whether the refusal came. None comes after this.
   [[nodiscard]] bool end() noexcept { return left_.exchange(0) <= 0; }
 

@@ -99,7 +99,7 @@ TEST_CASE("short, interrupted, late and reordered I/O changes nothing") {
     warm_up(played);
     for (std::uint64_t seed = 1; seed <= (played.uses_streams ? seeds() : 3); ++seed) {
       INFO(played.name << ", seed " << seed);
-      REQUIRE(play(played, {.seed = seed}).value_or("") == "");
+      if (const auto failure = play(played, {.seed = seed})) FAIL(*failure);
     }
   }
 }
@@ -125,7 +125,7 @@ TEST_CASE("when calls fail, data is intact or the error says why") {
   }
   const bool ring = rondo::loop().backend() == rondo::backend::io_uring;
   for (std::size_t kind = 0; kind < faults::names.size(); ++kind) {
-    std::printf("%s: %zu\n", faults::names[kind].data(), faults::struck[kind].load());
+    std::printf("%s: %zu\n", faults::names[kind], faults::struck[kind].load());
     CHECK((faults::struck[kind] > 0) == (ring || kind != faults::no_ring_buffer));
   }
 }

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <map>
 #include <rondo/backend/uring.hpp>
+#include <tuple>
 
 #include "faults.hpp"
 
@@ -57,8 +58,7 @@ int choose_error(int fd, bool accepts, bool may_pass) noexcept {
   if (active->strikes(no_memory)) return ENOMEM;
   if (active->strikes(no_buffer_space)) return ENOBUFS;
   const sockaddr nowhere{.sa_family = AF_UNSPEC, .sa_data = {}};
-  if (!accepts && active->strikes(reset))
-    static_cast<void>(::connect(fd, &nowhere, sizeof nowhere));
+  if (!accepts && active->strikes(reset)) std::ignore = ::connect(fd, &nowhere, sizeof nowhere);
   return 0;
 }
 

@@ -17,12 +17,13 @@ extern "C" void* __wrap__Znwm(std::size_t size) {
 }
 
 // No wrapped function has more than seven parameters, each of which fits a register or a slot.
-#define RATIONED(name, makes_one, refusal)                                                         \
-  extern "C" long __real_##name(long, long, long, long, long, long, long);                         \
-  extern "C" long __wrap_##name(long a, long b, long c, long d, long e, long f, long g) {          \
-    if (!(makes_one) || !faults::descriptors.refuses()) return __real_##name(a, b, c, d, e, f, g); \
-    errno = EMFILE;                                                                                \
-    return refusal;                                                                                \
+#define RATIONED(name, makes_one, refusal)                                                \
+  extern "C" long __real_##name(long, long, long, long, long, long, long);                \
+  extern "C" long __wrap_##name(long a, long b, long c, long d, long e, long f, long g) { \
+    const bool refused = (makes_one) && faults::descriptors.refuses();                    \
+    if (!refused) return __real_##name(a, b, c, d, e, f, g);                              \
+    errno = EMFILE;                                                                       \
+    return refusal;                                                                       \
   }
 
 RATIONED(socket, true, -1)

@@ -620,7 +620,7 @@ LOOP_TEST("routes, statuses and file handlers that make no sense are refused by 
   http::router table;
   CHECK_THROWS_WITH(table.add("G T", "/", test::say_path), has("is not a method"));
   CHECK_THROWS_WITH(table.get("/:/a", test::say_path), has("a parameter with no name"));
-  CHECK_THROWS_WITH(http::status_error(200, "fine"), has("not the status of an error"));
+  CHECK_THROWS_WITH(throw http::status_error(200, "fine"), has("not the status of an error"));
   const test::scratch_folder folder;
   CHECK_THROWS_WITH(http::static_files(folder.path(), {.index = "../a"}), has("not a plain name"));
   const test::http_server server(http::static_files(folder.path()));
