@@ -4,6 +4,7 @@
 #include <array>
 #include <future>
 #include <rondo/rondo.hpp>
+#include <thread>
 
 #include "support/child.hpp"
 #include "support/data.hpp"
@@ -23,6 +24,11 @@ namespace {
 bool has_no_child() {
   siginfo_t info{};
   return ::waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) < 0 && errno == ECHILD;
+}
+
+bool soon_has_no_child() {
+  for (int tries = 0; tries < 10'000 && !has_no_child(); ++tries) std::this_thread::sleep_for(1ms);
+  return has_no_child();
 }
 
 task<std::string> output_of(command program) {
@@ -259,7 +265,7 @@ TEST_CASE("a handle that goes, within its loop or after it, takes the child alon
   CHECK(has_no_child());
 }
 
-TEST_CASE("a detached child runs on, is reaped by a loop that is there, and does not hold it") {
+TEST_CASE("a detached child runs on, does not hold the loop, and is reaped with or without one") {
   const pid_t survivor = rondo::run([]() -> task<pid_t> {
     child_process brief = co_await command("cat").input(redirect::pipe()).spawn();
     brief.detach();
@@ -270,10 +276,11 @@ TEST_CASE("a detached child runs on, is reaped by a loop that is there, and does
     lasting.detach();
     co_return pid;
   });
-  int status = 0;
+  siginfo_t ended{};
+  REQUIRE(::waitid(P_PID, static_cast<id_t>(survivor), &ended, WEXITED | WNOHANG | WNOWAIT) == 0);
+  CHECK(ended.si_pid == 0);
   REQUIRE(::kill(survivor, SIGTERM) == 0);
-  REQUIRE(::waitpid(survivor, &status, 0) == survivor);
-  CHECK(WTERMSIG(status) == SIGTERM);
+  CHECK(soon_has_no_child());
 }
 
 TEST_CASE("two loops and plain fork each get their own children's statuses") {

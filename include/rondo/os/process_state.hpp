@@ -12,6 +12,7 @@
 #include <rondo/core/owned_state.hpp>
 #include <rondo/io/io_state.hpp>
 #include <rondo/os/exit_status.hpp>
+#include <rondo/os/last_resort.hpp>
 #include <rondo/os/pidfd.hpp>
 #include <rondo/sync/shield.hpp>
 #include <string>
@@ -34,10 +35,10 @@ class process_state final : public io_state {
   }
 
   /// Sets `status`. Gives 0, or a negated `errno`: `-EAGAIN` if the child is running.
-  int reap(int flags = WNOHANG) noexcept {
+  int reap() noexcept {
     if (status) return 0;
     siginfo_t info{};
-    if (const int failure = wait_for_pidfd(fd.get(), info, flags)) return failure;
+    if (const int failure = wait_for_pidfd(fd.get(), info, WNOHANG)) return failure;
     if (info.si_pid == 0) return -EAGAIN;
     status.emplace();
     (info.si_code == CLD_EXITED ? status->code : status->signal) = info.si_status;
@@ -97,21 +98,6 @@ inline task<> kill_and_reap(process_state& child) {
   if (child.kill_unless_reaped()) static_cast<void>(co_await as_result(process_wait(child)));
 }
 
-/// Waits in place for a child that was killed, if there is no memory for a task to do it.
-class last_resort {
- public:
-  /// 0 for none.
-  explicit last_resort(pid_t killed) noexcept : pid_(killed) {}
-  last_resort(last_resort&& other) noexcept : pid_(std::exchange(other.pid_, 0)) {}
-  ~last_resort() {
-    if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
-  }
-  void dismiss() noexcept { pid_ = 0; }
-
- private:
-  pid_t pid_;
-};
-
 // The loop stays for a child that was killed, which takes no time, but not for one that runs on.
 inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, last_resort reaper) {
   auto& child = static_cast<process_state&>(*orphan);
@@ -121,26 +107,26 @@ inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, last_resort
     static_cast<void>(co_await shield(std::move(wait)));
   else
     static_cast<void>(co_await wait);
-  reaper.dismiss();
+  if (child.reap() != -EAGAIN) reaper.dismiss();
 }
 
 inline void process_state::close() noexcept {
   if (!is_open() || status || parent_ != ::getpid()) return io_state::close();
   const bool killed = !detached && kill_unless_reaped();
   if (thread_scheduler != nullptr && !thread_scheduler->shields_broken) return reap_later(killed);
-  while (reap(killed ? 0 : WNOHANG) == -EINTR) continue;
+  if (reap() == -EAGAIN) static_cast<void>(last_resort(pid, killed));
   io_state::close();
 }
 
 inline void process_state::reap_later(bool killed) noexcept {
   unique_fd pidfd = release();
   if (status) return;
-  last_resort reaper(killed ? pid : 0);
+  last_resort reaper(pid, killed);
   try {
     const auto orphan = make_ref<process_state>(std::move(pidfd), pid, program_, false);
     spawn(reap_orphan, owned_state<io_state>(orphan), killed, std::move(reaper));
   } catch (...) {
-    if (!killed) log_failure("a child could not be reaped", std::current_exception());
+    return;  // Wherever `reaper` had got to, it does the work.
   }
 }
 
