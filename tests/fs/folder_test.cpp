@@ -1,4 +1,5 @@
 #include <fstream>
+#include <rondo/diagnostics/task_dump.hpp>
 #include <rondo/fs.hpp>
 #include <rondo/sync.hpp>
 #include <set>
@@ -152,6 +153,18 @@ LOOP_TEST("destroying a directory ends the step that is under way") {
   listing.reset();
   const auto ended = co_await step;
   CHECK(ended.code == errc::closed);
+}
+
+LOOP_TEST("reading a directory keeps the loop alive unless it is unref'd") {
+  for (const bool ref : {true, false}) {
+    fs::directory listing = fs::directory("/").unref();
+    if (ref) listing.ref();
+    CHECK(listing.has_ref() == ref);
+    auto step = rondo::spawn([&] { return listing.next(); });
+    CHECK((rondo::dump_tasks().find("read the folder / [keeps") != std::string::npos) == ref);
+    const auto first = co_await rondo::with_timeout(1h, step);
+    CHECK(first.has_value());
+  }
 }
 
 LOOP_TEST("a watcher reports a folder's changes in order, and keeps them between awaits") {

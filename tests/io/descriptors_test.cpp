@@ -153,6 +153,23 @@ LOOP_TEST("any_stream owns or borrows a stream, and closing it ends its waiters"
   CHECK_THROWS_WITH(owned.write("x"), "write a stream: Closed");
 }
 
+TEST_CASE("any_stream passes unref on, or says that its stream has none") {
+  rondo::run([]() -> task<> {
+    auto pair = co_await test::connect_pair();
+    rondo::any_stream borrowed(std::ref(pair.client));
+    borrowed.unref();
+    CHECK_FALSE(pair.client.has_ref());
+    borrowed.ref();
+    CHECK(borrowed.has_ref());
+    // The loop would never end if this read, whose peer stays open, kept it alive.
+    rondo::spawn(
+        [](rondo::any_stream idle, rondo::tcp_stream) -> task<> { co_await idle.receive(); },
+        rondo::any_stream(std::move(pair.server)).unref(), std::move(pair.client));
+    rondo::any_stream in_memory(rondo::memory_stream::pair().first);
+    CHECK_THROWS_AS(in_memory.unref(), rondo::usage_error);
+  });
+}
+
 LOOP_TEST("a foreign descriptor is ready for as long as it is, and keeps its flags") {
   const duct ends = open_duct("socket");
   rondo::fd_watcher watcher(ends.from.get());

@@ -47,7 +47,7 @@ class directory_state final : public ref_counted, public loop_bound {
     const permit held = co_await self->turn_.lock();
     if (self->batch_.empty() && !self->ended_ && !self->closed_) {
       const reading_scope reading(*self);
-      co_await self->read_batch();
+      co_await self->read_batch().with_ref(self->keeps_alive);
     }
     if (self->closed_) throw error(errc::closed, self->describe());
     std::optional<fs::directory_entry> entry;
@@ -56,6 +56,8 @@ class directory_state final : public ref_counted, public loop_bound {
     self->batch_.pop_front();
     co_return entry;
   }
+
+  bool keeps_alive = true;
 
  private:
   struct reading_scope {
@@ -127,6 +129,15 @@ class directory {
 
   /// Like destroying it, this ends its waiters with `errc::closed`.
   void close() { state_->close(); }
+
+  /// Whether waiting on it keeps the loop alive.
+  [[nodiscard]] bool has_ref() const { return state_.unclaimed().keeps_alive; }
+  void ref() { state_->keeps_alive = true; }
+  void unref() & { state_->keeps_alive = false; }
+  [[nodiscard]] directory unref() && {
+    unref();
+    return std::move(*this);
+  }
 
  private:
   detail::owned_state<detail::directory_state> state_;

@@ -59,6 +59,12 @@ class [[nodiscard]] file_job final : public operation, private waiter {
   file_job(const char* verb, file_state& file, function call)
       : step_{verb + (' ' + file.name)}, call_(std::move(call)), file_(&file) {}
 
+  /// The same, keeping the loop alive or not.
+  [[nodiscard]] file_job with_ref(bool ref) && noexcept {
+    ref_ = ref;
+    return std::move(*this);
+  }
+
   [[nodiscard]] std::string describe() const override { return step_.what; }
   [[nodiscard]] bool keeps_alive() const noexcept override {
     return running_ && running_->keeps_alive();
@@ -71,7 +77,7 @@ class [[nodiscard]] file_job final : public operation, private waiter {
   bool start() override {
     pool_job job(file_pool().shared_from_this(), job_call<T>{std::move(call_), &step_});
     if (file_) step_.fd = pin_.emplace(*file_, step_.what).fd();
-    if (file_ && !file_->has_ref())
+    if (!ref_ || (file_ && !file_->has_ref()))
       running_.emplace(std::move(job).unref());
     else
       running_.emplace(std::move(job));
@@ -97,6 +103,7 @@ class [[nodiscard]] file_job final : public operation, private waiter {
   ref_ptr<file_state> file_;
   std::optional<file_pin> pin_;
   std::optional<pool_job> running_;
+  bool ref_ = true;
 };
 
 }  // namespace rondo::detail

@@ -42,6 +42,16 @@ class any_stream {
   /// Whether it holds a stream.
   [[nodiscard]] bool is_open() const noexcept { return held_ != nullptr; }
 
+  /// Whether waiting on it keeps the loop alive. These throw `usage_error` if the stream lacks
+  /// them.
+  [[nodiscard]] bool has_ref() const { return present("ask about").has_ref(); }
+  void ref() { present("ref").set_ref(true); }
+  void unref() & { present("unref").set_ref(false); }
+  [[nodiscard]] any_stream unref() && {
+    unref();
+    return std::move(*this);
+  }
+
   /// The stream if it is an `S`, or else null.
   template <stream S>
   [[nodiscard]] S* target() noexcept {
@@ -56,6 +66,8 @@ class any_stream {
     virtual task<buffer> receive() = 0;
     virtual task<> write(const_bytes bytes) = 0;
     virtual task<> shutdown() = 0;
+    virtual bool has_ref() = 0;
+    virtual void set_ref(bool wanted) = 0;
   };
 
   template <class S>
@@ -65,6 +77,16 @@ class any_stream {
     task<buffer> receive() final { return detail::to_task(rondo::receive(get())); }
     task<> write(const_bytes bytes) final { return detail::to_task(get().write(bytes)); }
     task<> shutdown() final { return detail::to_task(get().shutdown()); }
+    bool has_ref() final {
+      if constexpr (detail::has_ref_members<S>)
+        return get().has_ref();
+      else
+        throw usage_error("rondo: the stream in this any_stream has no ref, unref or has_ref");
+    }
+    void set_ref(bool wanted) final {
+      if (has_ref() == wanted) return;
+      if constexpr (detail::has_ref_members<S>) wanted ? get().ref() : get().unref();
+    }
   };
 
   template <class Held, class S = std::remove_reference_t<std::unwrap_reference_t<Held>>>

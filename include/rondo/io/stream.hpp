@@ -27,6 +27,13 @@ concept stream = readable_stream<S> && writable_stream<S>;
 
 namespace detail {
 
+template <class S>
+concept has_ref_members = requires(S& handle) {
+  { handle.has_ref() } -> std::same_as<bool>;
+  handle.ref();
+  handle.unref();
+};
+
 // g++ 12 warns about a coroutine frame that names a user's local type, if a virtual call made it.
 #ifndef __clang__
 #pragma GCC diagnostic push

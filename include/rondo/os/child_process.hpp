@@ -44,7 +44,7 @@ class child_process {
   }
 
   /// Lets the child run on and empties this handle, but for its pipes. The loop does not stay for
-  /// the child, but reaps it if it ends first.
+  /// the child, which is reaped whenever it ends.
   void detach() {
     state_->detached = true;
     state_ = {};
@@ -53,7 +53,11 @@ class child_process {
   /// Whether waiting for it keeps the loop alive.
   [[nodiscard]] bool has_ref() const { return state_.unclaimed().has_ref(); }
   void ref() { state_->set_ref(true); }
-  void unref() { state_->set_ref(false); }
+  void unref() & { state_->set_ref(false); }
+  [[nodiscard]] child_process unref() && {
+    unref();
+    return std::move(*this);
+  }
 
   /// This process's ends of the child's stdin, stdout and stderr, where `redirect::pipe()` was
   /// asked for.

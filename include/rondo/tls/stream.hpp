@@ -79,9 +79,17 @@ class stream {
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->open; }
 
   /// Whether waiting on it keeps the loop alive.
-  [[nodiscard]] bool has_ref() const { return next_layer().has_ref(); }
+  [[nodiscard]] bool has_ref() const
+    requires rondo::detail::has_ref_members<Next>
+  {
+    return next_layer().has_ref();
+  }
   void ref() { next_layer().ref(); }
-  void unref() { next_layer().unref(); }
+  void unref() & { next_layer().unref(); }
+  [[nodiscard]] stream unref() && {
+    unref();
+    return std::move(*this);
+  }
 
   /// For its addresses and options, and not to read or write.
   [[nodiscard]] Next& next_layer() const { return state()->next; }
