@@ -3,37 +3,49 @@
 import re
 import subprocess
 import sys
+import tempfile
 import unittest
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 PRELUDE = "#include <rondo/rondo.hpp>\nusing namespace std::chrono_literals;\n"
+COMPILER = [*sys.argv[1:], "-std=c++20", "-Wall", "-Wextra", "-Wno-unused", "-I", ROOT / "include"]
 
 
-def diagnostics(source):
+def diagnostics(source, *flags):
     """What the compiler says of `source`; empty if it is content."""
-    ran = subprocess.run([*sys.argv[1:], "-std=c++20", "-fsyntax-only", "-Wall", "-Wextra",
-                          "-Wno-unused", "-I", ROOT / "include", "-x", "c++", "-"],
+    ran = subprocess.run([*COMPILER, *flags, "-fsyntax-only", "-x", "c++", "-"],
                          input=source, capture_output=True, text=True, check=False)
     return ran.stderr or (f"status {ran.returncode}" if ran.returncode else "")
 
 
-def samples(page):
-    """A block with includes and a main stands alone. The rest of a page is one source."""
+def precompiled_prelude(folder):
+    header = Path(folder) / "prelude.hpp"
+    header.write_text(PRELUDE)
+    subprocess.run([*COMPILER, header, "-o", f"{header}.gch"], check=True)
+    return header
+
+
+def samples(page, prelude):
+    """A block with includes and a main stands alone. The rest of a page follows the prelude."""
     blocks = re.findall(r"^```cpp\n(.*?)^```", page.read_text(), flags=re.M | re.S)
     whole = [block for block in blocks if "#include" in block and "int main(" in block]
     rest = [block for block in blocks if block not in whole]
-    return whole + ([PRELUDE + "\n".join(rest)] if rest else [])
+    yield from ((block, []) for block in whole)
+    if rest:
+        yield "\n".join(rest), ["-include", prelude]
 
 
 class Compiling(unittest.TestCase):
     def test_every_sample_in_the_manual_compiles(self):
         pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-        found = [(page.name, source) for page in pages for source in samples(page)]
-        self.assertGreater(len(found), 10)
-        for name, source in found:
-            with self.subTest(name):
-                self.assertEqual(diagnostics(source), "")
+        with tempfile.TemporaryDirectory() as folder:
+            prelude = precompiled_prelude(folder)
+            found = [(page.name, *sample) for page in pages for sample in samples(page, prelude)]
+            self.assertGreater(len(found), 10)
+            for name, source, flags in found:
+                with self.subTest(name):
+                    self.assertEqual(diagnostics(source, *flags), "")
 
     def test_every_link_in_the_manual_leads_somewhere(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
