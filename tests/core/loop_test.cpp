@@ -158,6 +158,22 @@ TEST_CASE("a loop can be stepped, stopped and resumed") {
   CHECK((!host.alive() && ticks == 5));
 }
 
+TEST_CASE("run_once does not go on to wait after a task that was ready") {
+  const auto returns_at_once = [](auto becomes_ready) {
+    rondo::loop host;
+    const auto sleeper = rondo::spawn([] { return rondo::sleep(5s); });
+    const auto ready = rondo::spawn(becomes_ready);
+    REQUIRE_FALSE(ready.done());
+    host.run_once();
+    return ready.done() && !sleeper.done();
+  };
+  CHECK(returns_at_once(rondo::next_tick));
+  CHECK(returns_at_once(spend_budget));
+  CHECK(returns_at_once(rondo::idle));
+  CHECK(returns_at_once([] { return rondo::idle().unref(); }));
+  CHECK(returns_at_once(rondo::immediate));
+}
+
 TEST_CASE("another thread can post to a loop and stop it") {
   std::vector<int> order;
   std::optional<rondo::remote_loop> remote;

@@ -79,8 +79,12 @@ class loop : private detail::scheduler {
     });
   }
 
-  /// One iteration, which may wait for I/O or a timer. True if the loop is still alive.
-  bool run_once() { return step(true); }
+  /// One iteration, which waits for I/O or a timer unless a task was ready: that task may do what
+  /// the caller is waiting for. True if the loop is still alive.
+  bool run_once() {
+    require_own_thread();
+    return step(ticks.empty() && pending.empty() && queue_for(phase::idle).waiting.empty());
+  }
   /// One iteration that does not wait.
   bool run_nowait() { return step(false); }
 
