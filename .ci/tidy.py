@@ -5,7 +5,6 @@ includes first, and then each in a namespace of its own.
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -13,27 +12,17 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+sys.dont_write_bytecode = True
+sys.path.append(str(ROOT / "tests" / "support"))
+from unity import as_one_file
+
 FLAGS = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/tests", "-DPLUGIN=first"]
-BATCH = 12
+BATCH = 20
 # These set macros before their includes, or define names outside their own namespace.
 ALONE = {"bench/peers/asio_echo.cpp", "bench/peers/asio_micro.cpp", "bench/peers/h2o_hello.cpp",
-         "tests/core/plugin.cpp", "tests/faults/injector.cpp", "tests/faults/kernel.cpp",
-         "tests/faults/scenarios.cpp"}
+         "tests/core/plugin.cpp", "tests/faults/injector.cpp", "tests/faults/kernel.cpp"}
 # Catch2's main is not this project's code.
 NOT_OURS = {"tests/support/main.cpp"}
-
-
-def includes_of(source):
-    for name in re.findall(r"^#include (\S+)", source.read_text(), flags=re.M):
-        beside = source.parent / name.strip('"')
-        yield f'"{beside}"' if name.startswith('"') and beside.exists() else name
-
-
-def as_one_file(sources):
-    lines = [f"#include {name}  // NOLINT" for source in sources for name in includes_of(source)]
-    for number, source in enumerate(sources):
-        lines += [f"namespace file_{number} {{", f'#include "{source}"  // NOLINT', "}"]
-    return "\n".join(lines) + "\n"
 
 
 def findings(source):

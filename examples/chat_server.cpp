@@ -1,7 +1,10 @@
 #include <chrono>
 #include <cstdint>
 #include <memory>
-#include <rondo/rondo.hpp>
+#include <rondo/io.hpp>
+#include <rondo/net/serve.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>
 #include <string>
 
 #include "support/listen.hpp"

@@ -1,5 +1,8 @@
 #include <csignal>
-#include <rondo/rondo.hpp>
+#include <rondo/core.hpp>
+#include <rondo/fs/copy_file.hpp>
+#include <rondo/os/signal_watcher.hpp>
+#include <rondo/sync/when_any.hpp>
 
 #include "support/command_line.hpp"
 

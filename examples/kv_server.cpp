@@ -3,7 +3,10 @@
 #include <chrono>
 #include <cstdint>
 #include <limits>
-#include <rondo/rondo.hpp>
+#include <rondo/io.hpp>
+#include <rondo/net/serve.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>
 #include <span>
 #include <stdexcept>
 #include <string>

@@ -1,5 +1,9 @@
 #include <chrono>
-#include <rondo/rondo.hpp>
+#include <rondo/core.hpp>
+#include <rondo/io/stdio.hpp>
+#include <rondo/net/dns.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>
 #include <string>
 
 #include "support/command_line.hpp"

@@ -52,20 +52,38 @@ http::client_request translate(http::request& request, const http::url& base) {
   return std::move(onward).with_stream(request.body());
 }
 
+// A client that only half-closed looks like one that left, so each step of the upstream server's
+// gets a moment in which it goes on all the same.
+rondo::task<> until_abandoned(http::request& request) {
+  co_await rondo::sleep(std::chrono::milliseconds(250));
+  co_await request.disconnected();
+}
+
 // Each write waits for the client, and only then is the upstream server read again.
-rondo::task<> relay_body(http::body_writer& body, http::client_response answer) {
-  co_await rondo::copy(answer.body(), body);
+rondo::task<> relay_body(http::body_writer& body, http::client_response answer,
+                         http::request* request) {
+  while (!answer.body().ended()) {
+    const auto [bytes, abandoned] =
+        co_await rondo::when_any(answer.body().receive(), until_abandoned(*request));
+    // This ends the connection without ending the body, and is not reported.
+    if (!bytes) throw rondo::cancelled{};
+    co_await body.write(*bytes);
+  }
   body.trailers() = http::end_to_end(answer.body().trailers());
 }
 
 rondo::task<http::response> forward(http::request& request, const upstream& origin,
                                     rondo::failure_log& log) {
   try {
-    http::client_response answer = co_await origin.client.send(translate(request, origin.base));
+    auto [answered, abandoned] = co_await rondo::when_any(
+        origin.client.send(translate(request, origin.base)), until_abandoned(request));
+    if (!answered) co_return http::response::standard(504);
+    http::client_response& answer = *answered;
     const int status = answer.status();
     if (status < 200 || status > 599) co_return http::response::standard(502);
     http::headers fields = http::end_to_end(answer.headers());
-    auto response = http::response::stream(relay_body, std::move(answer)).with_status(status);
+    auto response =
+        http::response::stream(relay_body, std::move(answer), &request).with_status(status);
     response.headers() = std::move(fields);
     co_return response;
   } catch (const std::system_error& failure) {
@@ -78,7 +96,10 @@ rondo::task<http::response> forward(http::request& request, const upstream& orig
 
 rondo::task<> reverse_proxy(rondo::endpoint address, http::url base,
                             rondo::tls::client_context roots) {
-  const upstream origin{rondo::https::client(roots, {.max_redirects = 0}), base};
+  // With fewer connections than clients, one slow page could use them all up.
+  const http::client_options limits{.max_redirects = 0,
+                                    .max_connections = http::server_options{}.max_connections};
+  const upstream origin{rondo::https::client(roots, limits), base};
   rondo::failure_log log;
   auto listener = example::listen(address);
   co_await http::serve(listener, forward, origin, std::ref(log));

@@ -1,7 +1,10 @@
 #include <algorithm>
 #include <chrono>
 #include <csignal>
-#include <rondo/rondo.hpp>
+#include <rondo/io.hpp>
+#include <rondo/os.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>
 #include <string>
 #include <thread>
 

@@ -1,6 +1,9 @@
 #include <algorithm>
 #include <cstdint>
-#include <rondo/rondo.hpp>
+#include <rondo/fs.hpp>
+#include <rondo/io.hpp>
+#include <rondo/sync.hpp>
+#include <rondo/time.hpp>
 #include <string>
 
 #include "support/command_line.hpp"

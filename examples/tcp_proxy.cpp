@@ -1,5 +1,8 @@
 #include <chrono>
-#include <rondo/rondo.hpp>
+#include <rondo/core.hpp>
+#include <rondo/io/copy.hpp>
+#include <rondo/net/serve.hpp>
+#include <rondo/time.hpp>
 
 #include "support/listen.hpp"
 

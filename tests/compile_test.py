@@ -37,15 +37,17 @@ def samples(page, prelude):
 
 
 class Compiling(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.prelude = precompiled_prelude(cls.enterClassContext(tempfile.TemporaryDirectory()))
+
     def test_every_sample_in_the_manual_compiles(self):
         pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-        with tempfile.TemporaryDirectory() as folder:
-            prelude = precompiled_prelude(folder)
-            found = [(page.name, *sample) for page in pages for sample in samples(page, prelude)]
-            self.assertGreater(len(found), 10)
-            for name, source, flags in found:
-                with self.subTest(name):
-                    self.assertEqual(diagnostics(source, *flags), "")
+        found = [(page.name, *sample) for page in pages for sample in samples(page, self.prelude)]
+        self.assertGreater(len(found), 10)
+        for name, source, flags in found:
+            with self.subTest(name):
+                self.assertEqual(diagnostics(source, *flags), "")
 
     def test_every_link_in_the_manual_leads_somewhere(self):
         for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
@@ -59,6 +61,44 @@ class Compiling(unittest.TestCase):
                            "void g() { rondo::spawn(f(1)); rondo::run(f(1)); }")
         self.assertIn("Write spawn(f, a, b)", said)
         self.assertIn("Write run(f, a, b)", said)
+
+    def test_an_array_that_only_looks_like_a_literal_is_refused_with_what_to_write(self):
+        for call in ["peer.write(greeting)", "peer.write(header.bytes)",
+                     'peer.write("a", greeting)', "rondo::http::response::text(greeting)"]:
+            with self.subTest(call):
+                said = diagnostics("""#include <rondo/http/response.hpp>
+                    constexpr char greeting[]{5, 1, 0};
+                    struct header_type { char bytes[4]; };
+                    void f(rondo::tcp_stream& peer) {
+                      const header_type header{{1, 0, 0, 0}};
+                      auto made = """ + call + "; }", "-include", self.prelude)
+                self.assertIn("write_std_span_of_this_array_for_all_its_bytes", said)
+
+    def test_gcc_12_alone_refuses_a_lambda_whose_captures_it_would_destroy_twice(self):
+        calls = ["blocking([p] {})", "pool.run([p] {})", "pool.run_abandonable([p] {})",
+                 "blocking([](auto) {}, [p] {})", "blocking(functor{p})",
+                 "with_group([p](group&) {})", "finally(immediate(), [p] {})",
+                 "finally(immediate(), [p] { return idle(); })",
+                 "with_domain([p](std::exception_ptr) {}, immediate)",
+                 "key.scope(1, [p] { return idle(); })", "changed.wait([p] { return true; })",
+                 "async_invoke([p] { return idle(); })", "spawn([p] { return idle(); })",
+                 "when_all(spawn([p] { return pool.run(getpid); }))", "calls.send([p] {})",
+                 "serve(listening, [p](tcp_stream) { return idle(); })",
+                 "http::serve(listening, [p](http::request&) { return http::response(); })"]
+        start = """#include <rondo/http.hpp>
+            using namespace rondo;
+            extern thread_pool pool; extern task_local<int> key; extern condition changed;
+            extern tcp_listener listening; extern channel<std::function<void()>> calls;
+            struct functor { std::shared_ptr<int> p; void operator()() const {} };
+            """
+        affected = diagnostics("#if __GNUC__ == 12 && !defined(__clang__)\n#error\n#endif") != ""
+        source = start + "".join(
+            f"task<> f{number}(std::shared_ptr<int> p) {{ co_await {call}; }}\n"
+            for number, call in enumerate(calls))
+        said = diagnostics(source, "-include", self.prelude)
+        self.assertEqual(said.count("error: static assertion failed: Inside a co_await"),
+                         len(calls) if affected else 0, said)
+        self.assertEqual(said.count("error:"), len(calls) if affected else 0, said)
 
     def test_a_program_may_use_names_that_liburing_leaks(self):
         self.assertEqual(diagnostics("#include <rondo/core.hpp>\nconstexpr int BLOCK_SIZE = 1;"), "")

@@ -4,6 +4,7 @@
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/base/log.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/base/small_function.hpp>
 #include <rondo/base/unique_fd.hpp>

@@ -53,6 +53,7 @@ template <listener Listener, class F, class... Args>
   requires http::request_handler<F, Args...>
 task<> serve(Listener& listening, tls::server_context context, http::server_options options,
              F&& function, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   using stream_type = typename Listener::stream_type;
   return http::internal::accept_all(
       listening, options, http::handler(std::forward<F>(function), std::forward<Args>(args)...),

@@ -11,6 +11,7 @@
 #include <rondo/sync/semaphore.hpp>
 #include <rondo/sync/shield.hpp>
 #include <rondo/sync/thread_channel.hpp>
+#include <rondo/sync/wait_scope.hpp>
 #include <rondo/sync/when_all.hpp>
 #include <rondo/sync/when_any.hpp>
 #include <rondo/sync/with_group.hpp>

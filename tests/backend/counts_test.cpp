@@ -1,41 +1,14 @@
-// Holds the counts that speed depends on. The linker sends operator new and the calls that enter
-// the kernel through the wrappers below.
+// Holds the counts that speed depends on.
 
 #include <rondo/http.hpp>
 #include <rondo/rondo.hpp>
 
+#include "faults/faults.hpp"
 #include "support/sockets.hpp"
 #include "support/test.hpp"
 
-namespace {
-
-struct counts {
-  long allocations = 0;
-  long system_calls = 0;
-};
-
-thread_local counts so_far;
-
-}  // namespace
-
-// No wrapped function has more than seven parameters, each of which fits a register or a slot.
-#define COUNTED(name, counter)                                                            \
-  extern "C" long __real_##name(long, long, long, long, long, long, long);                \
-  extern "C" long __wrap_##name(long a, long b, long c, long d, long e, long f, long g) { \
-    ++so_far.counter;                                                                     \
-    return __real_##name(a, b, c, d, e, f, g);                                            \
-  }
-
-COUNTED(_Znwm, allocations)
-COUNTED(recv, system_calls)
-COUNTED(send, system_calls)
-COUNTED(sendmsg, system_calls)
-COUNTED(epoll_wait, system_calls)
-COUNTED(epoll_ctl, system_calls)
-COUNTED(syscall, system_calls)
-COUNTED(io_uring_submit_and_wait, system_calls)
-COUNTED(io_uring_submit_and_wait_timeout, system_calls)
-COUNTED(io_uring_submit_and_get_events, system_calls)
+using faults::counts;
+using faults::so_far;
 
 namespace {
 
@@ -78,11 +51,12 @@ task<counts> steady_state(rondo::tcp_listener& listener, task<> server, std::str
 void check_counts(counts spent) {
   // AddressSanitizer turns the cache off, and that the count then works is worth knowing.
   CHECK((spent.allocations == 0) != rondo::detail::block_cache::address_sanitizer);
-  // Each round is 256 sends and receives. The ring takes them in a few batches, though the kernel
-  // hands back only 20 deferred completions a call; epoll makes each call once.
+  // Each round is 128 sends, which are direct calls, and 128 receives. The ring takes those in a
+  // few batches, though the kernel hands back only 20 deferred completions a call; epoll makes each
+  // once.
   const bool ring = rondo::loop::current().backend() == rondo::backend::io_uring;
   CHECK(spent.system_calls > rounds);
-  CHECK(spent.system_calls <= rounds * (ring ? 12 : 4 * connections + 8));
+  CHECK(spent.system_calls <= rounds * (ring ? 2 * connections + 12 : 4 * connections + 8));
 }
 
 task<rondo::http::response> hello(rondo::http::request& /*request*/) {

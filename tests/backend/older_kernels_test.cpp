@@ -8,6 +8,7 @@
 #include <rondo/sync.hpp>
 #include <thread>
 
+#include "faults/faults.hpp"
 #include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/seccomp.hpp"
@@ -18,22 +19,8 @@ namespace fs = rondo::fs;
 using rondo::command;
 using test::outcome_of;
 
-namespace {
-
-unsigned unknown_setup_flags = 0;
-int setups_refused = 0;
-
-}  // namespace
-
-// seccomp cannot see these flags, which are behind a pointer, so the linker sends the call here.
-extern "C" int __real_io_uring_queue_init_params(unsigned, io_uring*, io_uring_params*);
-extern "C" int __wrap_io_uring_queue_init_params(unsigned entries, io_uring* ring,
-                                                 io_uring_params* parameters) {
-  if ((parameters->flags & unknown_setup_flags) == 0)
-    return __real_io_uring_queue_init_params(entries, ring, parameters);
-  ++setups_refused;
-  return -EINVAL;
-}
+using faults::setups_refused;
+using faults::unknown_setup_flags;
 
 namespace {
 

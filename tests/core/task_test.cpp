@@ -129,11 +129,15 @@ VIRTUAL_TEST("every call that takes a closure keeps it as long as its task") {
     };
   };
   auto spawned = rondo::spawn(make());
-  auto grouped = rondo::with_group(make());
+  // The calls that are made to be awaited take only a named lambda on g++ 12. It is gone by the
+  // await.
+  std::optional named = make();
+  auto grouped = rondo::with_group(*named);
   auto in_group = rondo::with_group([&](rondo::group& children) { children.spawn(make()); });
-  auto in_domain = rondo::with_domain([](const std::exception_ptr&) {}, make());
-  auto scoped = request_id.scope("id", make());
-  auto cleaned = rondo::finally(rondo::immediate(), make());
+  auto in_domain = rondo::with_domain([](const std::exception_ptr&) {}, *named);
+  auto scoped = request_id.scope("id", *named);
+  auto cleaned = rondo::finally(rondo::immediate(), *named);
+  named.reset();
   rondo::loop::current().post(make());
   co_await rondo::when_all(spawned, std::move(grouped), std::move(in_group), std::move(in_domain),
                            std::move(scoped), std::move(cleaned), rondo::sleep(2s));

@@ -83,7 +83,10 @@ inline void spare_this_loop() noexcept { active = nullptr; }
 class ration {
  public:
   void refuse_number(long number) noexcept { left_ = number; }
-  [[nodiscard]] bool refuses() noexcept { return left_.fetch_sub(1) == 1; }
+  [[nodiscard]] bool
+  refuses() noexcept {  // Any stronger order would hide races from ThreadSanitizer.
+    return left_.fetch_sub(1, std::memory_order_relaxed) == 1;
+  }
   /// Whether the refusal came. None comes after this.
   [[nodiscard]] bool end() noexcept { return left_.exchange(0) <= 0; }
 
@@ -93,5 +96,20 @@ class ration {
 
 inline ration allocations;
 inline ration descriptors;
+
+struct counts {
+  long allocations = 0;
+  long system_calls = 0;
+};
+
+/// This thread's allocations, and its calls that move bytes or wait.
+inline thread_local counts so_far;
+
+/// The `errno` with which this thread's next accept fails; 0 for none.
+inline thread_local int next_accept_error = 0;
+
+/// Flags that `io_uring_setup` refuses, as an older kernel would, and how often it has.
+inline unsigned unknown_setup_flags = 0;
+inline int setups_refused = 0;
 
 }  // namespace faults

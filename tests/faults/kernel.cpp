@@ -2,6 +2,7 @@
 
 #include <sys/epoll.h>
 #include <sys/sendfile.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <map>
@@ -19,9 +20,8 @@ WRAPPED(sendfile64)
 WRAPPED(accept4)
 WRAPPED(epoll_ctl)
 WRAPPED(epoll_wait)
-WRAPPED(io_uring_submit_and_wait)
-WRAPPED(io_uring_submit_and_wait_timeout)
-WRAPPED(io_uring_submit_and_get_events)
+WRAPPED(io_uring_queue_init_params)
+extern "C" long __real_syscall(long, long, long, long, long, long, long);
 
 namespace {
 
@@ -33,6 +33,7 @@ struct registration {
 };
 
 thread_local std::map<int, registration> registered;
+thread_local io_uring* latest_ring = nullptr;
 
 bool is_target(int fd) noexcept {
   int type = 0;
@@ -64,6 +65,7 @@ int choose_error(int fd, bool accepts, bool may_pass) noexcept {
 
 /// `call` takes how many bytes it may move.
 ssize_t garble(int fd, std::size_t size, kind cut, std::invocable<std::size_t> auto call) noexcept {
+  ++so_far.system_calls;
   if (!is_target(fd)) return call(size);
   // Only epoll can be made to say again that a descriptor is ready.
   const int error = choose_error(fd, size == 0, registered.contains(fd));
@@ -82,37 +84,15 @@ void answer_instead(io_uring* ring, io_uring_sqe& entry, int result) noexcept {
   entry.flags = IOSQE_CQE_SKIP_SUCCESS;
 }
 
-// The first piece alone is as good a short write as any.
-void shorten_message(io_uring_sqe& entry) noexcept {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  const iovec first = *reinterpret_cast<const msghdr*>(entry.addr)->msg_iov;
-  const std::size_t allowed = active->allow(first.iov_len, short_write);
-  if (allowed < first.iov_len)
-    ::io_uring_prep_send(&entry, entry.fd, first.iov_base, allowed, MSG_NOSIGNAL);
-}
-
 void garble(io_uring* ring, io_uring_sqe& entry) noexcept {
-  const int code = entry.opcode;
-  const bool accepts = code == IORING_OP_ACCEPT;
-  const bool moves = code == IORING_OP_RECV || code == IORING_OP_SEND || code == IORING_OP_SENDMSG;
-  if ((accepts || code == IORING_OP_OPENAT) && descriptors.refuses())
+  if (entry.opcode == IORING_OP_OPENAT && descriptors.refuses())
     return answer_instead(ring, entry, -EMFILE);
-  if (!(accepts || moves) || !is_target(entry.fd)) return;
+  if (entry.opcode != IORING_OP_RECV || !is_target(entry.fd)) return;
   if ((entry.flags & IOSQE_BUFFER_SELECT) != 0 && active->strikes(no_ring_buffer))
     return answer_instead(ring, entry, -ENOBUFS);
-  if (const int error = choose_error(entry.fd, accepts, true))
+  if (const int error = choose_error(entry.fd, false, true))
     return answer_instead(ring, entry, -error);
-  if (code == IORING_OP_SENDMSG)
-    shorten_message(entry);
-  else if (moves)
-    entry.len = static_cast<unsigned>(
-        active->allow(entry.len, code == IORING_OP_RECV ? short_read : short_write));
-}
-
-io_uring* garbled(io_uring* ring) noexcept {
-  for (unsigned at = ring->sq.sqe_head; at != ring->sq.sqe_tail; ++at)
-    garble(ring, ring->sq.sqes[at & *ring->sq.kring_mask]);
-  return ring;
+  entry.len = static_cast<unsigned>(active->allow(entry.len, short_read));
 }
 
 }  // namespace
@@ -147,38 +127,54 @@ ssize_t __wrap_sendfile64(int to, int from, off64_t* at, std::size_t size) noexc
 }
 
 int __wrap_accept4(int fd, sockaddr* peer, socklen_t* size, int flags) {
-  errno = EMFILE;
-  if (descriptors.refuses()) return -1;
+  errno = descriptors.refuses() ? EMFILE : std::exchange(next_accept_error, 0);
+  if (errno != 0) return -1;
   return static_cast<int>(
       garble(fd, 0, short_read, [=](auto) { return __real_accept4(fd, peer, size, flags); }));
 }
 
 int __wrap_epoll_ctl(int epoll, int change, int fd, epoll_event* event) noexcept {
+  ++so_far.system_calls;
   if (active != nullptr && change == EPOLL_CTL_ADD) registered[fd] = {epoll, *event};
   if (change == EPOLL_CTL_DEL) registered.erase(fd);
   return __real_epoll_ctl(epoll, change, fd, event);
 }
 
 int __wrap_epoll_wait(int epoll, epoll_event* events, int room, int timeout) {
+  ++so_far.system_calls;
+  if (active == nullptr) return __real_epoll_wait(epoll, events, room, timeout);
   errno = EINTR;
   // A wait that finds something at once is never interrupted.
   const int ready = __real_epoll_wait(epoll, events, room, 0);
   if (ready != 0 || timeout == 0) return ready;
-  if (active != nullptr && active->strikes(interrupted)) return -1;
+  if (active->strikes(interrupted)) return -1;
   return __real_epoll_wait(epoll, events, room, timeout);
 }
 
-int __wrap_io_uring_submit_and_wait(io_uring* ring, unsigned count) {
-  return __real_io_uring_submit_and_wait(garbled(ring), count);
+// seccomp cannot see these flags, which are behind a pointer.
+int __wrap_io_uring_queue_init_params(unsigned entries, io_uring* ring,
+                                      io_uring_params* parameters) {
+  if (descriptors.refuses()) return -EMFILE;
+  if ((parameters->flags & unknown_setup_flags) != 0) {
+    ++setups_refused;
+    return -EINVAL;
+  }
+  latest_ring = ring;
+  return __real_io_uring_queue_init_params(entries, ring, parameters);
 }
 
-int __wrap_io_uring_submit_and_wait_timeout(io_uring* ring, io_uring_cqe** first, unsigned count,
-                                            __kernel_timespec* limit, sigset_t* mask) {
-  return __real_io_uring_submit_and_wait_timeout(garbled(ring), first, count, limit, mask);
-}
-
-int __wrap_io_uring_submit_and_get_events(io_uring* ring) {
-  return __real_io_uring_submit_and_get_events(garbled(ring));
+long __wrap_syscall(long number, long a, long b, long c, long d, long e, long f) {
+  ++so_far.system_calls;
+  if ((number == SYS_pidfd_open || number == SYS_openat2) && descriptors.refuses()) {
+    errno = EMFILE;
+    return -1;
+  }
+  if (number == SYS_io_uring_enter) {
+    const io_uring_sq& queue = latest_ring->sq;
+    for (unsigned at = *queue.khead; at != queue.sqe_tail; ++at)
+      garble(latest_ring, queue.sqes[at & *queue.kring_mask]);
+  }
+  return __real_syscall(number, a, b, c, d, e, f);
 }
 
 }  // extern "C"

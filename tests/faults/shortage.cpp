@@ -1,8 +1,7 @@
 // The linker sends here the calls that allocate, or that make a descriptor. kernel.cpp has accept,
-// and the ring's entries.
+// raw system calls, the ring and its entries.
 
 #include <fcntl.h>
-#include <sys/syscall.h>
 
 #include <cerrno>
 #include <cstddef>
@@ -12,6 +11,7 @@
 
 extern "C" void* __real__Znwm(std::size_t size);
 extern "C" void* __wrap__Znwm(std::size_t size) {
+  ++faults::so_far.allocations;
   if (faults::allocations.refuses()) throw std::bad_alloc();
   return __real__Znwm(size);
 }
@@ -36,5 +36,3 @@ RATIONED(openat64, true, -1)
 RATIONED(opendir, true, 0)
 RATIONED(inotify_init1, true, -1)
 RATIONED(fcntl64, static_cast<int>(b) == F_DUPFD_CLOEXEC, -1)
-RATIONED(syscall, a == SYS_pidfd_open || a == SYS_openat2, -1)
-RATIONED(io_uring_queue_init_params, true, -EMFILE)

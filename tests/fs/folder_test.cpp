@@ -240,3 +240,23 @@ LOOP_TEST("a ring of links is not replaced, and a closed folder is not read") {
   ended = co_await test::outcome_of(entries.next());
   CHECK(ended.code == errc::closed);
 }
+
+LOOP_TEST("two names of one folder are watched each on its own") {
+  const test::scratch_folder folder;
+  co_await fs::mkdir(folder / "v7");
+  co_await fs::symlink("v7", folder / "current");
+  fs::watcher changes;
+  co_await changes.add(folder / "v7");
+  co_await changes.add(folder / "current");
+  co_await fs::mkdir(folder / "v7/a");
+  const fs::watch_event first = co_await changes.next();
+  const fs::watch_event second = co_await changes.next();
+  CHECK((first.path == folder / "v7/a" && second.path == folder / "current/a"));
+
+  CHECK(changes.remove(folder / "current"));
+  co_await fs::mkdir(folder / "v7/b");
+  co_await fs::mkdir(folder / "v7/c");
+  const fs::watch_event third = co_await changes.next();
+  const fs::watch_event fourth = co_await changes.next();
+  CHECK((third.path == folder / "v7/b" && fourth.path == folder / "v7/c"));
+}

@@ -337,3 +337,120 @@ LOOP_TEST("a Host that is no host is not sent") {
       client.send(http::client_request("GET", server.url()).with("Host", "a b")));
   CHECK(ended.code == http::errc::bad_host);
 }
+
+namespace {
+
+/// A source that a cancelled read would leave without its piece.
+struct fragile_source {
+  task<std::size_t> read(rondo::mutable_bytes into) {
+    const test::guard ended(reads_ended);
+    if (left == 0) co_return 0;
+    --left;
+    co_await rondo::sleep(1s);
+    co_return std::string_view("piece ").copy(into.data(), into.size());
+  }
+
+  int left = 3;
+  int reads_ended = 0;
+};
+
+task<> tick_and_mirror(http::body_writer& body, http::request* asked) {
+  for (int tick = 0; tick < 10; ++tick) {
+    co_await rondo::sleep(300ms);
+    co_await body.write(".");
+  }
+  co_await rondo::copy(asked->body(), body);
+}
+
+}  // namespace
+
+VIRTUAL_TEST("a source's read is cancelled only when the upload is given up") {
+  const test::http_server server(
+      [](http::request& asked) { return response::stream(tick_and_mirror, &asked); });
+  const http::client client;
+  const std::string echoed =
+      co_await body_of(client, client_request("POST", server.url()).with_stream(fragile_source()));
+  CHECK(echoed == "..........piece piece piece ");
+
+  // Once the await has shown that the exchange is over, the source is no longer in use.
+  for (const char* answer : {"HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n",
+                             "HTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nx", "nonsense\r\n"}) {
+    mock early;
+    fragile_source source;
+    const auto upload = [&]() -> task<int> {
+      co_await outcome_of(body_of(client, client_request("POST", early.url).with_stream(source)));
+      co_return source.reads_ended;
+    };
+    auto uploading = rondo::spawn(upload);
+    tcp_stream peer = co_await early.accept();
+    co_await peer.write(answer);
+    const int ended = co_await uploading;
+    CHECK((ended == 1 && source.left == 2));
+  }
+}
+
+VIRTUAL_TEST("a response may be destroyed while its body is awaited") {
+  for (const bool more_came : {false, true}) {
+    mock server;
+    const http::client client;
+    auto asking = rondo::spawn([&] { return client.get(server.url); });
+    tcp_stream peer = co_await server.accept();
+    co_await peer.write("HTTP/1.1 200 OK\r\nContent-Length: 100\r\n\r\n");
+    std::optional<client_response> answer = co_await asking;
+    auto reading = rondo::spawn([&] { return outcome_of(answer->body().read_all()); });
+    if (more_came) co_await peer.write("part");
+    answer.reset();
+    const test::outcome ended = co_await reading;
+    CHECK(ended.code == errc::closed);
+    const auto rest = co_await rondo::as_result(test::read_to_end(peer));
+    CHECK(rest.value_or("").empty());
+  }
+}
+
+VIRTUAL_TEST("the client's own tasks keep no task-local value") {
+  static const rondo::task_local<test::guard> key;
+  mock server;
+  const http::client client;
+  int destroyed = 0;
+  const auto ask = [&] { return fetch(client, server.url); };
+  auto first = rondo::spawn([&] { return key.scope(test::guard(destroyed), ask); });
+  tcp_stream peer = co_await server.accept();
+  co_await peer.write(ok("kept"));
+  co_await first;
+  first = {};
+  CHECK(destroyed == 1);
+}
+
+LOOP_TEST("more requests than max_connections may be awaited before any body is read") {
+  for (const std::size_t size : {2U, 300'000U}) {
+    const test::http_server server(
+        [size](http::request&) { return response::text(std::string(size, 'x')); });
+    const http::client client({.max_connections = 8});
+    std::vector<task<client_response>> asked;
+    while (asked.size() < (size == 2 ? 200 : 20)) asked.push_back(client.get(server.url()));
+    std::vector<client_response> answers = co_await rondo::when_all(asked);
+    for (client_response& each : answers) {
+      CHECK_FALSE(each.body().ended());
+      const std::string body = co_await each.body().read_all();
+      REQUIRE(body.size() == size);
+    }
+    if (size == 2) CHECK(server.stats().accepted == 8);
+  }
+}
+
+VIRTUAL_TEST("a connection that carried a sloppy response is not used again") {
+  mock server;
+  const http::client client;
+  std::vector<tcp_stream> left_open;
+  for (const char* wire :
+       {"HTTP/1.1 200 OK\nContent-Length: 2\n\nok",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n2  \r\nok\r\n0\r\n\r\n",
+        "HTTP/1.1 200 OK\r\nTransfer-Encoding: identity\r\nContent-Length: 2\r\n\r\nok",
+        "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"}) {
+    auto asking = rondo::spawn(fetch, client, server.url, "POST");
+    left_open.push_back(co_await rondo::with_timeout(1s, server.accept()));
+    co_await left_open.back().write(wire);
+    const std::string body = co_await asking;
+    CHECK(body == "ok");
+  }
+}

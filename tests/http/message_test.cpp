@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cstring>
+#include <rondo/http.hpp>
 #include <rondo/http/body_decoder.hpp>
 #include <rondo/http/date.hpp>
 #include <rondo/http/request_parser.hpp>
@@ -61,8 +63,9 @@ std::string as_response(const std::string& wire, std::size_t most = SIZE_MAX) {
   return std::to_string(parser.head().status) + parser.head().reason + '|' + summary(parser.head());
 }
 
-std::string as_chunks(const std::string& wire, std::size_t most = SIZE_MAX) {
-  http::body_decoder decoder({http::framing::kind::chunked}, 40);
+template <bool Lenient>
+std::string decode_chunks(const std::string& wire, std::size_t most) {
+  http::body_decoder decoder({http::framing::kind::chunked, 0, Lenient}, 40);
   test::dice sizes(most);
   std::string content;
   for (std::size_t at = 0; at < wire.size();) {
@@ -75,6 +78,10 @@ std::string as_chunks(const std::string& wire, std::size_t most = SIZE_MAX) {
       return content + '|' + std::string(decoder.trailers().text()) + wire.substr(at);
   }
   return content + " incomplete";
+}
+
+std::string as_chunks(const std::string& wire, std::size_t most = SIZE_MAX) {
+  return decode_chunks<false>(wire, most);
 }
 
 std::string mutate(std::string wire, test::dice& random) {
@@ -104,9 +111,9 @@ TEST_CASE("a request outside the grammar is refused with its cause") {
        {"GET /", "GET  / HTTP/1.1", " GET / HTTP/1.1", "GET / HTTP/1.1 ", "GET\t/ HTTP/1.1",
         "GET / http/1.1", "GET / HTTP/1.10", "G(T / HTTP/1.1"})
     CHECK(as_request(line(first)) == said(fault::bad_request_line));
-  for (const char* start : {"GET a", "GET *", "GET /#f", "GET /%zz", "GET /%a", "GET /\xc3\xa9",
-                            "GET /a\\b", "GET /\t", "GET http:///", "GET http://u@b/", "GET b:80",
-                            "GET ftp://b/", "CONNECT /", "CONNECT b", "CONNECT b:65536"})
+  for (const char* start : {"GET a", "GET *", "GET /?\x7f", "GET /%zz", "GET /%a", "GET /\xc3\xa9",
+                            "GET /#\t", "GET /\t", "GET http:///", "GET http://u@b/", "GET b:80",
+                            "GET a+b://b/", "CONNECT /", "CONNECT b", "CONNECT b:65536"})
     CHECK(as_request(line(start + " HTTP/1.1"s)) == said(fault::bad_target));
   for (const char* host : {"a b", "a/b", "u@a", "a:b", "[::1", "[zz]", ":80", "a:1:2"})
     CHECK(as_request("GET / HTTP/1.1\r\nHost: "s + host + "\r\n\r\n") == said(fault::bad_host));
@@ -266,4 +273,71 @@ TEST_CASE("dates are read in three forms and written in one") {
   for (const char* text : {"", "Sun, 31 Nov 1994 08:49:37 GMT", "Sun, 06 Now 1994 08:49:37 GMT",
                            "Sun, 06 Nov 1994 24:49:37 GMT", "Sun, 06 Nov 1994 08:49:37 CET"})
     CHECK(!http::parse_date(text).has_value());
+}
+
+TEST_CASE("a target may hold what browsers and curl leave unescaped") {
+  CHECK_THAT(as_request(line("GET /find?q=30%+off HTTP/1.1")), has("|/find|q=30%+off|"));
+  CHECK_THAT(as_request(line("GET /?q=k\xc3\xb6ln HTTP/1.1")), has("|/|q=k\xc3\xb6ln|"));
+  CHECK_THAT(as_request(line("GET /a?b#c?d#e HTTP/1.1")), has("|/a|b|"));
+  CHECK_THAT(as_request(line("GET ftp://b/c HTTP/1.1")), has("GET|b|/c||"));
+  for (char each = '!'; each <= '~'; ++each) {
+    const std::string text(1, each);
+    if (each != '#')
+      CHECK_THAT(as_request(line("GET /?" + text + " HTTP/1.1")), has("|/|" + text + '|'));
+    if (each != '#' && each != '?' && each != '%')
+      CHECK_THAT(as_request(line("GET /" + text + " HTTP/1.1")), has("|/" + text + "||"));
+  }
+  CHECK(http::find_in_query("q=30%+off", "q") == "30% off");
+}
+
+TEST_CASE("a sloppy response is read while its framing is clear, but ends its connection") {
+  for (const std::size_t most : {SIZE_MAX, std::size_t{1}, std::size_t{5}}) {
+    for (const char* head :
+         {"HTTP/1.1 200 OK\nContent-Length: 2\n\n", "HTTP/1.1 200 OK\r\nContent-Length: 2\n\r\n",
+          "HTTP/1.1  200 OK\r\nContent-Length: 2\r\n\r\n",
+          "HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\n",
+          "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\n",
+          "HTTP/1.1 200 OK\r\nNo Token: a\r\nContent-Length: 2\r\n\r\n"})
+      CHECK(as_response(head + "ok"s, most) ==
+            "200OK|Content-Length: 2\r\n" + std::to_string(std::strlen(head)) + " 0 2 close");
+    for (const char* body :
+         {"2  \r\nok\r\n0\r\n\r\n", " 2\t;a=\r\nok\r\n0 \r\n\r\n", "2\nok\n0\n\n"}) {
+      CHECK(decode_chunks<true>(body, most) == "ok|");
+      CHECK(as_chunks(body, most) == said(fault::bad_chunk));
+    }
+    CHECK(decode_chunks<true>("2 2\r\nok\r\n", most) == said(fault::bad_chunk));
+  }
+  const auto with = [](const std::string& fields) {
+    return as_response("HTTP/1.1 200 OK\r\n" + fields + "\r\n\r\n");
+  };
+  CHECK_THAT(with("Transfer-Encoding: identity"), has(" 2 0 close"));
+  CHECK_THAT(with("Transfer-Encoding: Identity\r\nContent-Length: 2"), has(" 0 2 close"));
+  CHECK_THAT(with("A : b\r\nContent-Length: 0"), has("|A: b\r\n") && has(" close"));
+  CHECK(with("Content-Length: 2\r\nContent-Length: 3") == said(fault::bad_length));
+  CHECK(with("Content-Length: 2, 3") == said(fault::bad_length));
+  CHECK(with("Content-Length : 2") == said(fault::bad_field));
+}
+
+TEST_CASE("with adds a field that a message has several of, and replaces any other") {
+  auto reply = http::response::text("old")
+                   .with("Set-Cookie", "a=1")
+                   .with("set-cookie", "b=2")
+                   .with("Content-Type", "text/csv");
+  CHECK(reply.headers().text() ==
+        "Set-Cookie: a=1\r\nset-cookie: b=2\r\nContent-Type: text/csv\r\n");
+  reply.set_body(std::string("new"));
+  CHECK(reply.body() == "new");
+  static_assert(!std::is_assignable_v<decltype(reply.body()), std::string>);
+  static_assert(
+      !std::is_assignable_v<decltype(std::declval<http::request&>().path()), std::string>);
+}
+
+TEST_CASE("today's web formats have their media types") {
+  CHECK(http::media_type("app.js.map") == "application/json");
+  CHECK(http::media_type("site.webmanifest") == "application/manifest+json");
+  CHECK(http::media_type("a/Font.TTF") == "font/ttf");
+  CHECK(http::media_type("song.ogg") == "audio/ogg");
+  CHECK(http::media_type("live.m3u8") == "application/vnd.apple.mpegurl");
+  for (const char* name : {"", "map", "a.", "a.zzz", "a.ma", "a.html/b"})
+    CHECK(http::media_type(name) == "application/octet-stream");
 }

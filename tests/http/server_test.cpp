@@ -9,6 +9,7 @@
 #include "support/data.hpp"
 #include "support/http.hpp"
 #include "support/seccomp.hpp"
+#include "support/timing.hpp"
 
 using http::response;
 using rondo::tcp_stream;
@@ -628,4 +629,112 @@ LOOP_TEST("routes, statuses and file handlers that make no sense are refused by 
   CHECK(answer.starts_with("HTTP/1.1 405 Method Not Allowed\r\nAllow: GET, HEAD\r\n"));
   CHECK(response::html("a").headers().get("Content-Type") == "text/html; charset=utf-8");
   CHECK(response::json("1").headers().get("Content-Type") == "application/json");
+}
+
+VIRTUAL_TEST("bodies that are read whole share a budget, in which small ones keep a place") {
+  const test::http_server server(test::echo_body, {.max_buffered = 1 << 20});
+  const std::string head = request("POST /", "Content-Length: 400001\r\n");
+  const std::string most(400'000, 'x');
+  std::vector<tcp_stream> holders;
+  while (holders.size() < 3) {
+    holders.push_back(co_await server.connect());
+    co_await holders.back().write(head, most);
+    co_await rondo::sleep(100ms);
+  }
+  const std::string refused = co_await read_through(holders.back(), "memory\n");
+  const std::string small = co_await ask(server, request("POST /", "Content-Length: 2\r\n") + "hi");
+  CHECK_THAT(refused, has("503 Service Unavailable") && has("Connection: close"));
+  CHECK(small == ok("hi"));
+
+  holders.clear();
+  co_await rondo::sleep(100ms);
+  const std::string alone(2 << 20, 'y');
+  const std::string later =
+      co_await ask(server, request("POST /", "Content-Length: 2097152\r\n") + alone);
+  CHECK((later == ok(alone) && server.reported().empty()));
+}
+
+VIRTUAL_TEST("unfinished heads count against the budget too") {
+  const test::http_server server(test::say_path, {.max_buffered = 50'000});
+  const std::string part = "GET / HTTP/1.1\r\nA: " + std::string(30'000, 'a');
+  tcp_stream first = co_await server.connect();
+  tcp_stream second = co_await server.connect();
+  co_await first.write(part);
+  co_await rondo::sleep(100ms);
+  co_await second.write(part);
+  const std::string refused = co_await read_through(second, "memory\n");
+  CHECK_THAT(refused, has("503 Service Unavailable"));
+}
+
+LOOP_TEST(
+    "a client that pipelines costly requests keeps the loop for a few milliseconds at a time") {
+  test::turn_counter counter;
+  const test::http_server server([&counter](http::request&) {
+    test::spin(1ms);
+    ++counter.steps;
+    return response::text("done");
+  });
+  std::string wire;
+  std::string expected;
+  for (int count = 0; count < 300; ++count) {
+    wire += request("GET /");
+    expected += ok("done");
+  }
+  const std::string answers = co_await ask(server, wire);
+  CHECK((answers == expected));
+  CHECK(counter.most_steps_in_a_turn() <= 20);
+}
+
+VIRTUAL_TEST("a task that still awaits a request, a response's body or a tunnel is ended with it") {
+  std::vector<rondo::job<test::outcome>> stragglers;
+  const auto leave_behind = [&stragglers](auto awaited) {
+    auto watched = outcome_of(std::move(awaited));
+    stragglers.push_back(rondo::spawn([&watched] { return std::move(watched); }));
+  };
+  const std::string much(8 << 20, 'x');
+  const auto produce = [&](http::body_writer& body) -> task<> {
+    leave_behind(body.write(much));
+    co_await rondo::sleep(1s);
+    throw std::runtime_error("gave up");
+  };
+  const auto speak = [&](http::tunnel& peer) -> task<> {
+    leave_behind(peer.receive());
+    co_return;
+  };
+  const test::http_server server([&](http::request& asked) {
+    if (asked.path() == "/stream") return response::stream(produce);
+    if (asked.path() == "/tunnel") return response::upgrade("echo", speak);
+    leave_behind(asked.body().read_all());
+    leave_behind(asked.disconnected());
+    return response::text("early");
+  });
+  for (const std::string& wire :
+       {request("POST /", "Content-Length: 10\r\n"), request("GET /stream"),
+        request("GET /tunnel", "Connection: upgrade\r\nUpgrade: echo\r\n")}) {
+    tcp_stream client = co_await server.connect();
+    co_await client.write(wire);
+    co_await rondo::sleep(2s);
+  }
+  REQUIRE(stragglers.size() == 4);
+  const auto ended = co_await rondo::when_all(stragglers);
+  for (const test::outcome& each : ended) CHECK(each.code == errc::closed);
+}
+
+TEST_CASE("a static file under a lease is served once its holder lets go") {
+  const test::scratch_folder folder;
+  rondo::run([&] { return rondo::fs::write_file(folder / "leased", "text"); });
+  const auto ran = test::in_child([&] {
+    std::signal(SIGIO, SIG_IGN);
+    const rondo::unique_fd holder(::open((folder / "leased").c_str(), O_RDWR));
+    rondo::detail::check(::fcntl(holder.get(), F_SETLEASE, F_WRLCK), "take a lease");
+    rondo::run([&]() -> task<> {
+      const test::http_server server(http::static_files(folder.path()));
+      auto asking = rondo::spawn([&] { return ask(server, request("GET /leased")); });
+      co_await rondo::sleep(50ms);
+      ::fcntl(holder.get(), F_SETLEASE, F_UNLCK);
+      const std::string answer = co_await asking;
+      std::printf("%s", answer.c_str());
+    });
+  });
+  CHECK((ran.output.starts_with("HTTP/1.1 200") && ran.output.ends_with("text")));
 }

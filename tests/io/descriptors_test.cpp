@@ -6,6 +6,7 @@
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <rondo/sync.hpp>
+#include <span>
 #include <thread>
 
 #include "support/child.hpp"
@@ -279,4 +280,30 @@ TEST_CASE("a read of idle stdin can time out, and does not hold up the exit") {
   });
   CHECK(ended.status == 0);
   CHECK(ended.output == "read stdin: Timed out, " + std::to_string(kind == "terminal"));
+}
+
+LOOP_TEST("a literal loses its NUL, and an array that is given as a span loses nothing") {
+  static constexpr char greeting[]{5, 1, 0};
+  static constexpr char unterminated[]{5, 1};
+  char changeable[]{1, 0};
+  auto ends = rondo::make_pipe();
+  co_await ends.second.write("a\0");
+  co_await ends.second.write(std::span(greeting), unterminated, changeable);
+  co_await ends.second.write("1", "2", "3", "4", std::string("5"));
+  ends.second.close();
+  const std::string all = co_await test::read_to_end(ends.first);
+  CHECK(all == std::string("a\0\5\1\0\5\1\1\0", 9) + "12345");
+}
+
+LOOP_TEST("a terminal whose other side has closed ends like any stream") {
+  unique_fd master(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  ::unlockpt(master.get());
+  unique_fd slave(::open(::ptsname(master.get()), O_WRONLY | O_NOCTTY | O_CLOEXEC));
+  REQUIRE(::write(slave.get(), "one\ndone", 8) == 8);
+  slave.reset();
+  auto terminal = rondo::pipe_stream::adopt(std::move(master));
+  rondo::reader input(terminal);
+  test::trace lines;
+  while (const auto line = co_await input.read_line()) lines.push_back(*line);
+  CHECK(lines == test::trace{"one", "done"});
 }

@@ -1,10 +1,12 @@
 #include <sys/resource.h>
 
 #include <atomic>
+#include <rondo/io/reader.hpp>
 #include <rondo/rondo.hpp>
 #include <set>
 #include <thread>
 
+#include "faults/faults.hpp"
 #include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/sockets.hpp"
@@ -273,4 +275,85 @@ TEST_CASE("by default there is a loop for each core that the process may use") {
     });
   });
   CHECK(ran.output == "a loop\n");
+}
+
+namespace {
+
+/// Has `handler` serve one client, which does as `client` says.
+template <class Handler>
+task<rondo::serve_stats> stats_after(Handler handler, void (*client)(tcp_stream&)) {
+  auto listener = test::listen_on_loopback();
+  tcp_stream peer = co_await tcp_stream::connect(listener.local_address());
+  client(peer);
+  rondo::serve_stats stats;
+  const auto handle_one = [&](tcp_stream own) {
+    listener.close();
+    return handler(std::move(own));
+  };
+  co_await rondo::serve(listener, {.on_error = [](const std::exception_ptr&) {}, .stats = &stats},
+                        handle_one);
+  co_return stats;
+}
+
+}  // namespace
+
+VIRTUAL_TEST("only the accepted stream's own troubles are disconnects") {
+  const auto stay = [](tcp_stream& /*peer*/) {};
+  const auto leave = [](tcp_stream& peer) { peer.close(); };
+  const auto reset = [](tcp_stream& peer) { peer.reset(); };
+  const auto read_record = [](tcp_stream peer) -> task<> {
+    rondo::reader input(peer);
+    co_await rondo::with_timeout(1s, input.read_exact(10));
+  };
+  for (const auto client : {+stay, +leave, +reset}) {
+    const rondo::serve_stats stats = co_await stats_after(read_record, client);
+    CHECK((stats.disconnects == 1 && stats.failures == 0));
+  }
+
+  using handler = task<> (*)(tcp_stream);
+  const std::array<handler, 4> others{
+      [](tcp_stream /*peer*/) -> task<> { co_await rondo::with_timeout(1s, rondo::sleep(1h)); },
+      [](tcp_stream peer) -> task<> {
+        co_await rondo::when_all(peer.receive(), rondo::with_timeout(1s, rondo::sleep(1h)));
+      },
+      [](tcp_stream peer) -> task<> {
+        static_cast<void>(co_await rondo::as_result(rondo::with_timeout(1s, peer.receive())));
+        co_await rondo::with_timeout(1s, rondo::sleep(1h));
+      },
+      [](tcp_stream /*peer*/) -> task<> {
+        auto upstream = co_await test::connect_pair();
+        upstream.server.reset();
+        co_await upstream.client.receive();
+      }};
+  for (const handler each : others) {
+    const rondo::serve_stats stats = co_await stats_after(each, stay);
+    CHECK((stats.disconnects == 0 && stats.failures == 1));
+  }
+}
+
+LOOP_TEST("a drain answers the clients that were waiting to be accepted") {
+  faults::spare_this_loop();
+  auto listener = test::listen_on_loopback();
+  const rondo::socket_address address = listener.local_address();
+  const auto greet = [](tcp_stream peer) -> task<> { co_await peer.write("hello"); };
+  auto serving = rondo::spawn([&] { return rondo::serve(listener, greet); });
+  std::vector<tcp_stream> clients;
+  while (clients.size() < 200) {
+    rondo::unique_fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    REQUIRE(::connect(socket.get(), address.data(), address.size()) == 0);
+    clients.push_back(tcp_stream::adopt(std::move(socket)));
+  }
+  listener.close();
+  co_await serving;
+  for (tcp_stream& each : clients) {
+    const std::string answer = co_await test::read_to_end(each);
+    REQUIRE(answer == "hello");
+  }
+}
+
+VIRTUAL_TEST("an accept that a firewall refuses is reported, and the server goes on") {
+  faults::next_accept_error = EPERM;
+  const auto ignore = [](tcp_stream /*peer*/) -> task<> { co_return; };
+  const rondo::serve_stats stats = co_await stats_after(ignore, [](tcp_stream& /*peer*/) {});
+  CHECK((stats.failures == 1 && stats.accepted == 1));
 }

@@ -4,6 +4,7 @@
 #include <rondo/net.hpp>
 #include <rondo/sync.hpp>
 #include <span>
+#include <thread>
 
 #include "faults/faults.hpp"
 #include "support/data.hpp"
@@ -343,4 +344,49 @@ LOOP_TEST("duplicating a listener while it accepts loses no connection") {
   const auto first = co_await accepting;
   const auto second = co_await rondo::as_result(rondo::with_timeout(50ms, other.accept()));
   CHECK(first.has_value() != second.has_value());
+}
+
+TEST_CASE("a write that has begun keeps the loop alive on an unref'd socket") {
+  const std::string bytes(16 << 20, 'x');
+  std::size_t received = 0;
+  std::thread reader;
+  rondo::run([&]() -> task<> {
+    auto pair = co_await test::connect_pair();
+    reader = std::thread([&received, own = pair.server.release()] {
+      ::fcntl(own.get(), F_SETFL, 0);
+      std::this_thread::sleep_for(50ms);
+      std::array<char, 65536> piece{};
+      for (ssize_t count = 0; (count = ::read(own.get(), piece.data(), piece.size())) > 0;)
+        received += static_cast<std::size_t>(count);
+    });
+    rondo::spawn([&bytes](tcp_stream peer) -> task<> { co_await peer.write(bytes); },
+                 std::move(pair.client).unref());
+  });
+  reader.join();
+  CHECK(received == bytes.size());
+}
+
+LOOP_TEST(
+    "every connection has no delay and keep-alive, even one older than its listener's handle") {
+  rondo::unique_fd plain(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  rondo::socket_address address("127.0.0.1", 0);
+  REQUIRE(::bind(plain.get(), address.data(), address.size()) == 0);
+  REQUIRE(::listen(plain.get(), 8) == 0);
+  address = rondo::detail::query_address(plain.get(), &::getsockname);
+  std::vector<tcp_stream> ends;
+  ends.push_back(co_await tcp_stream::connect(address));
+  auto listener = tcp_listener::adopt(std::move(plain));
+  listener.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, 12345);
+  ends.push_back(co_await tcp_stream::connect(address));
+  while (ends.size() < 4) {
+    ends.push_back(co_await listener.accept());
+    CHECK(ends.back().get_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT) == 12345);
+  }
+  for (const tcp_stream& each : ends) {
+    CHECK((each.no_delay() && each.get_option(SOL_SOCKET, SO_KEEPALIVE) == 1));
+    CHECK(each.get_option(IPPROTO_TCP, TCP_KEEPIDLE) +
+              each.get_option(IPPROTO_TCP, TCP_KEEPINTVL) *
+                  each.get_option(IPPROTO_TCP, TCP_KEEPCNT) ==
+          120);
+  }
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <future>
+#include <rondo/fs.hpp>
 #include <rondo/rondo.hpp>
 #include <thread>
 
@@ -335,4 +336,14 @@ LOOP_TEST("a redirection or a signal that makes no sense is refused by name") {
   CHECK_THROWS_WITH(rondo::command("true").pass(-1, 0), has("with descriptor -1"));
   rondo::child_process child = co_await rondo::command("sleep", "60").spawn();
   CHECK_THROWS_WITH(child.kill(9999), has("to sleep (process") && has("Invalid argument"));
+}
+
+LOOP_TEST("an executable script with no #! line is run by the shell") {
+  const test::scratch_folder folder;
+  co_await rondo::fs::write_file(folder / "greet", "echo \"hello $1\"\n");
+  co_await rondo::fs::chmod(folder / "greet", 0755);
+  const captured_output by_path = co_await command(folder / "greet", "a; b").capture();
+  const captured_output by_name =
+      co_await command("greet", "c").env("PATH", folder.path()).capture();
+  CHECK((by_path.output == "hello a; b\n" && by_name.output == "hello c\n"));
 }

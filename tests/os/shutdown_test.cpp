@@ -1,4 +1,5 @@
 #include <rondo/net.hpp>
+#include <rondo/net/unix_datagram.hpp>
 #include <rondo/os.hpp>
 #include <rondo/sync.hpp>
 
@@ -162,4 +163,28 @@ TEST_CASE("activated sockets are taken once, and only by the process that they a
   });
   CHECK(ran.output ==
         "0 3 web 1 4 unknown 1 0 LISTEN_FDS is \"two\", not a count: Invalid argument\n");
+}
+
+TEST_CASE("notifications arrive in order though the service manager's socket is full") {
+  const test::scratch_folder folder;
+  const auto ran = test::in_child([&] {
+    ::setenv("NOTIFY_SOCKET", (folder / "manager").c_str(), 1);
+    auto manager = rondo::unix_datagram::bind(folder / "manager");
+    int fillers = 0;
+    for (bool room = true; room; fillers += room ? 1 : 0) {
+      const rondo::unique_fd other(::socket(AF_UNIX, SOCK_DGRAM, 0));
+      const rondo::unix_address to(folder / "manager");
+      room = ::sendto(other.get(), "-", 1, MSG_DONTWAIT, to.data(), to.size()) == 1;
+    }
+    rondo::notify_service_manager("READY=1");
+    rondo::notify_service_manager("STOPPING=1");
+    rondo::run([&]() -> task<> {
+      std::array<char, 20> text{};
+      for (int index = 0; index < fillers + 2; ++index) {
+        const auto received = co_await manager.receive_from(text);
+        if (index >= fillers) std::printf("%.*s ", static_cast<int>(received.size), text.data());
+      }
+    });
+  });
+  CHECK(ran.output == "READY=1 STOPPING=1 ");
 }

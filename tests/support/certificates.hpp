@@ -15,7 +15,10 @@ class certificate {
   /// `names` is a subjectAltName such as `DNS:a`, or empty for an authority. Without an `issuer`
   /// it is self-signed.
   explicit certificate(const std::string& subject, const std::string& names = "",
-                       const certificate* issuer = nullptr, long days_left = 1) {
+                       const certificate* issuer = nullptr, long days_left = 1, bool rsa = false)
+      : key_(rsa ? ::EVP_PKEY_Q_keygen(nullptr, nullptr, "RSA", std::size_t{2048})
+                 : ::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"),
+             ::EVP_PKEY_free) {
     constexpr long day = 86400;
     const certificate& signer = issuer != nullptr ? *issuer : *this;
     X509* const made = x509_.get();
@@ -62,8 +65,7 @@ class certificate {
     return text;
   }
 
-  std::shared_ptr<EVP_PKEY> key_{::EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"),
-                                 ::EVP_PKEY_free};
+  std::shared_ptr<EVP_PKEY> key_;
   std::shared_ptr<X509> x509_{::X509_new(), ::X509_free};
 };
 

@@ -21,6 +21,14 @@ using rondo::task;
 
 namespace test {
 
+#ifdef __SANITIZE_THREAD__
+inline constexpr bool thread_sanitizer = true;
+#elif defined(__has_feature)
+inline constexpr bool thread_sanitizer = __has_feature(thread_sanitizer);
+#else
+inline constexpr bool thread_sanitizer = false;
+#endif
+
 /// How many entries a folder has, such as one under /proc.
 inline std::size_t count_entries(const char* path) {
   std::size_t count = 0;

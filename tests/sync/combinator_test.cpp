@@ -234,3 +234,32 @@ VIRTUAL_TEST("finally cleans up after a value, a failure, and a cancellation ear
   co_await rondo::finally(rondo::sleep(1s), [&cleaned](int step) { cleaned += step; }, 10);
   CHECK((timed.code == errc::timed_out && cleaned == 14));
 }
+
+VIRTUAL_TEST("a value that was taken outlives a failure in the same turn of when_any") {
+  const rondo::channel<int> messages(0);
+  const auto send_and_fail = [&]() -> task<> {
+    co_await rondo::sleep(1s);
+    CHECK(messages.try_send(7));
+    throw std::runtime_error("loser");
+  };
+  test::trace reported;
+  const auto note = [&](const std::exception_ptr& failure, rondo::failure_kind kind) {
+    reported.push_back(test::what_of(failure) +
+                       (kind == rondo::failure_kind::secondary ? " beside" : ""));
+  };
+  const auto race = [&] { return rondo::when_any(send_and_fail(), messages.receive()); };
+  const auto ended = co_await rondo::with_domain(note, race);
+  REQUIRE(ended.has_value());
+  CHECK((!std::get<0>(*ended) && std::get<1>(*ended) == 7));
+  CHECK(reported == test::trace{"loser beside"});
+
+  // A wait that gives nothing has lost nothing, so the failure is still thrown.
+  rondo::event done;
+  const auto set_and_fail = [&]() -> task<> {
+    co_await rondo::sleep(1s);
+    done.set();
+    throw std::runtime_error("first");
+  };
+  const auto failed = co_await outcome_of(rondo::when_any(set_and_fail(), done));
+  CHECK(failed.what == "first");
+}

@@ -9,6 +9,7 @@
 #include "support/child.hpp"
 #include "support/data.hpp"
 #include "support/http.hpp"
+#include "support/timing.hpp"
 
 namespace tls = rondo::tls;
 using rondo::tcp_stream;
@@ -475,4 +476,100 @@ TEST_CASE("authorities that are given but empty are an error, not the lack of a 
 TEST_CASE("a list of protocols with an empty name or a space is refused") {
   for (const char* names : {"h2,,http/1.1", "h2, http/1.1"})
     CHECK_THROWS_WITH(tls::client_context({.alpn = names}), has("only commas between"));
+}
+
+LOOP_TEST("a host with two kinds of certificate shows each client one that it can use") {
+  const authority trusted;
+  const char* const names = "DNS:site.test,IP:127.0.0.1";
+  const tls::server_context server({trusted.issue("ecdsa"),
+                                    trusted.issue("other", "DNS:other.test"),
+                                    certificate("rsa", names, &trusted.root, 1, true).identity()});
+  for (const char* host : {"site.test", "127.0.0.1"}) {
+    for (const auto& [signatures, subject] :
+         {std::pair("RSA-PSS+SHA256", "CN=rsa"), std::pair("ECDSA+SHA256", "CN=ecdsa")}) {
+      const tls::client_context client({.ca_pem = trusted.pem});
+      REQUIRE(::SSL_CTX_ctrl(client.native_handle(), SSL_CTRL_SET_SIGALGS_LIST, 0,
+                             const_cast<char*>(signatures)) == 1);
+      const secured both = co_await shake(client, server, host);
+      REQUIRE(both.client.is_open());
+      CHECK(both.client.peer_subject() == subject);
+    }
+  }
+}
+
+LOOP_TEST("a host is taken in every spelling that TCP takes") {
+  const authority trusted;
+  const tls::server_context server(
+      trusted.issue("site", "DNS:site.test,IP:127.0.0.1,IP:::1,IP:fe80::1"));
+  for (const char* host : {"[::1]", "::1", "fe80::1%1", "[fe80::1%lo]", "127.1", "SITE.test."}) {
+    INFO(host);
+    const secured both = co_await shake(trusted.client, server, host);
+    CHECK_FALSE(both.client_failure);
+  }
+}
+
+VIRTUAL_TEST("a renegotiation is refused at once, though the program only reads") {
+  const authority trusted;
+  SSL_CTX_set_max_proto_version(trusted.server.native_handle(), TLS1_2_VERSION);
+  secured both = co_await shake(trusted.client, trusted.server);
+  ::SSL_clear_options(both.server.native_handle(), SSL_OP_NO_RENEGOTIATION);
+  REQUIRE(::SSL_renegotiate(both.server.native_handle()) == 1);
+  co_await both.server.write("x");
+  const auto [client, server] =
+      co_await rondo::with_timeout(1s, rondo::when_all(outcome_of(test::read_to_end(both.client)),
+                                                       outcome_of(both.server.receive())));
+  CHECK_THAT(server.what, has("no renegotiation"));
+  CHECK_THAT(client.what, has("handshake failure"));
+}
+
+LOOP_TEST("a connection whose close_notify came with the response is not used again") {
+  const authority trusted;
+  auto listener = test::listen_on_loopback();
+  const rondo::https::client client(trusted.client);
+  const std::string url = "https://" + listener.local_address().to_string();
+  std::vector<tls::stream<>> left_open;
+  while (left_open.size() < 3) {
+    auto asking = rondo::spawn([&] { return client.post(url, "body", "text/plain"); });
+    tcp_stream socket = co_await rondo::with_timeout(20s, listener.accept());
+    tls::stream<>& peer =
+        left_open.emplace_back(co_await tls::accept(std::move(socket), trusted.server));
+    co_await test::read_through(peer, "body");
+    // The two records leave in one segment, and no FIN follows them.
+    peer.next_layer().set_option(IPPROTO_TCP, TCP_CORK, 1);
+    co_await peer.write(test::ok("done"));
+    ::SSL_shutdown(peer.native_handle());
+    ::SSL_set_shutdown(peer.native_handle(), 0);
+    co_await peer.write("flushes the alert");
+    peer.next_layer().set_option(IPPROTO_TCP, TCP_CORK, 0);
+    http::client_response answer = co_await asking;
+    const std::string body = co_await answer.body().read_all();
+    CHECK(body == "done");
+  }
+}
+
+LOOP_TEST("a burst of handshakes is spread over the loop's turns") {
+  const authority trusted;
+  static test::turn_counter* counter = nullptr;
+  ::SSL_CTX_set_client_hello_cb(
+      trusted.server.native_handle(),
+      [](SSL*, int*, void*) {
+        test::spin(1ms);
+        ++counter->steps;
+        return SSL_CLIENT_HELLO_SUCCESS;
+      },
+      nullptr);
+  std::vector<task<tls::stream<>>> accepts;
+  std::vector<rondo::job<tls::stream<>>> connects;
+  while (accepts.size() < 200) {
+    auto pair = co_await test::connect_pair();
+    accepts.push_back(tls::accept(std::move(pair.server), trusted.server));
+    connects.push_back(rondo::spawn(
+        [&] { return tls::connect(std::move(pair.client), "site.test", trusted.client); }));
+  }
+  co_await rondo::low_priority();
+  test::turn_counter turns;
+  counter = &turns;
+  co_await rondo::when_all(rondo::when_all(accepts), rondo::when_all(connects));
+  CHECK(turns.steps == 200);
+  CHECK(turns.most_steps_in_a_turn() < 100);
 }

@@ -24,15 +24,24 @@ namespace rondo::detail {
 /// runs, so no event outlives the descriptor that it is about.
 class epoll_driver final : public driver {
  public:
-  explicit epoll_driver(std::shared_ptr<mailbox> inbox)
-      : epoll_(check(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")), inbox_(std::move(inbox)) {
+  /// For a driver within another, which takes the files and watches the mailbox.
+  epoll_driver() : epoll_(own_new_fd(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
+
+  explicit epoll_driver(std::shared_ptr<mailbox> inbox) : epoll_driver() {
+    inbox_ = std::move(inbox);
     check(watch(inbox_->bell(), EPOLLIN, nullptr), "epoll_ctl");
   }
 
   bool start(socket_request& call) noexcept override {
+    if ((call.expects_wait && call.target->drained) || !attempt(call)) return await_edge(call);
+    if (!call.expects_wait) return true;
+    finished_.push_back(call);
+    return false;
+  }
+
+  /// For a request that has to wait. True if it failed instead.
+  bool await_edge(socket_request& call) noexcept {
     source& target = *call.target;
-    const bool futile = call.way == direction::in && target.registered && target.drained;
-    if (!futile && try_call(call)) return true;
     if (!target.registered) {
       call.result = result_of(watch(target.fd.get(), all_events, &target));
       if (call.result < 0) return true;
@@ -56,9 +65,13 @@ class epoll_driver final : public driver {
   void forget(source& target) noexcept override {
     // A connection that waits at a shared listener is left for a loop that stays.
     if (target.shared && target.in != nullptr) give_up(*std::exchange(target.in, nullptr));
-    if (target.in != nullptr) end(*target.in);
-    if (target.out != nullptr) end(*target.out);
+    if (is_waiting(target.in)) end(*target.in);
+    if (is_waiting(target.out)) end(*target.out);
     // Closing is not enough: a duplicate or a forked child would keep the registration.
+    unwatch(target);
+  }
+
+  void unwatch(source& target) const noexcept {
     if (std::exchange(target.registered, false))
       ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, target.fd.get(), nullptr);
   }
@@ -68,12 +81,15 @@ class epoll_driver final : public driver {
     for (int round = 0; round < max_rounds; ++round) {
       const std::size_t count = collect(std::exchange(timeout, {}));
       for (const epoll_event& event : std::span(events_).first(count)) handle(event);
-      if (count < events_.size()) break;
+      events_left_ = count == events_.size();
+      if (!events_left_) break;
     }
     return std::move(finished_);
   }
 
-  [[nodiscard]] bool has_work() const noexcept override { return !finished_.empty(); }
+  [[nodiscard]] bool has_work() const noexcept override {
+    return !finished_.empty() || events_left_;
+  }
   [[nodiscard]] int descriptor() override { return epoll_.get(); }
 
  private:
@@ -88,16 +104,15 @@ class epoll_driver final : public driver {
     return ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
   }
 
-  static bool try_call(socket_request& call) noexcept {
-    do call.result = perform(call);
-    while (call.result == -EINTR);
-    if (call.code == opcode::recv || call.code == opcode::recv_pooled) {
-      source& target = *call.target;
-      const std::size_t room = call.code == opcode::recv ? call.size : buffer::receive_size;
-      target.drained = target.short_read_drains && !target.always_try && call.result > 0 &&
-                       std::cmp_less(call.result, room);
-    }
-    return call.result != -EAGAIN;
+  static bool is_waiting(const socket_request* call) noexcept {
+    return call != nullptr && !call->notes.for_ring;
+  }
+
+  static bool attempt(socket_request& call) noexcept {
+    const bool finished = try_call(call);
+    if (is_receive(call.code))
+      call.target->drained = !call.target->always_try && drained_its_socket(call);
+    return finished;
   }
 
   void give_up(request& call) noexcept {
@@ -107,14 +122,14 @@ class epoll_driver final : public driver {
 
   void end(socket_request& call) noexcept {
     call.target->active(call.way) = nullptr;
-    if (try_call(call))
+    if (attempt(call))
       finished_.push_back(call);
     else
       give_up(call);
   }
 
   void retry(socket_request*& waiting) noexcept {
-    if (waiting != nullptr && try_call(*waiting))
+    if (is_waiting(waiting) && attempt(*waiting))
       finished_.push_back(*std::exchange(waiting, nullptr));
   }
 
@@ -155,6 +170,7 @@ class epoll_driver final : public driver {
   std::shared_ptr<mailbox> inbox_;
   intrusive_list<request> finished_;
   std::array<epoll_event, 256> events_{};
+  bool events_left_ = false;
   bool precise_ = true;
 };
 

@@ -46,8 +46,11 @@ class file_request : public request, public work {
 
   /// The file, or the folder that relative paths start from.
   int fd = AT_FDCWD;
-  /// It moves a position that others move too. Only the system calls lock that; the ring does not.
-  bool shares_position = false;
+  /// It goes to a worker thread even where there is a ring.
+  bool needs_worker = false;
+  /// A read on a file system that says when it would have to wait, and so may be tried on the
+  /// loop's thread.
+  bool may_try_in_place = false;
   int flags = 0;
   /// Permissions, or the fields that `statx` should fill.
   unsigned mode = 0;

@@ -31,6 +31,9 @@ enum class opcode : std::uint8_t {
 };
 
 constexpr bool is_file_opcode(opcode code) noexcept { return code >= opcode::open; }
+constexpr bool is_receive(opcode code) noexcept {
+  return code == opcode::recv || code == opcode::recv_pooled;
+}
 
 /// One system call's worth of work. From `start` until `complete` the backend owns the request
 /// and all that it points to.
@@ -54,10 +57,8 @@ class request : public list_hook<request> {
 
   /// The backend's own notes.
   struct progress {
+    bool for_ring : 1 = false;
     bool in_kernel : 1 = false;
-    bool polling : 1 = false;
-    bool polling_edges : 1 = false;
-    bool has_result : 1 = false;
     bool cancel_wanted : 1 = false;
     bool cancel_sent : 1 = false;
   } notes;

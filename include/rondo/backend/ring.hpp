@@ -3,6 +3,10 @@
 // Older liburing headers bring in the kernel's BLOCK_SIZE, a name that programs use too.
 #pragma push_macro("BLOCK_SIZE")
 #include <liburing.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdint>
 #pragma pop_macro("BLOCK_SIZE")
 
 #include <algorithm>
@@ -52,16 +56,23 @@ class ring {
 
   /// Submits, then waits up to `timeout` for a completion. Gives 0 or a lasting `errno`.
   [[nodiscard]] int enter(duration timeout) noexcept {
-    int result = 0;
-    if (timeout == duration::zero()) {
-      result = ::io_uring_submit_and_get_events(&ring_);
-    } else if (timeout == duration::max()) {
-      result = ::io_uring_submit_and_wait(&ring_, 1);
-    } else {
-      __kernel_timespec limit = to_timespec(timeout);
-      io_uring_cqe* first = nullptr;
-      result = ::io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr);
-    }
+    // Those of Linux 6.15. Without the flag, the wait of an idle server is counted as iowait.
+    // liburing 2.3 cannot pass it, so the queue's tail is published and the call made here.
+    constexpr unsigned feature_no_iowait = 1U << 17;
+    constexpr unsigned no_iowait = 1U << 7;
+    ring_.sq.sqe_head = ring_.sq.sqe_tail;
+    std::atomic_ref(*ring_.sq.ktail).store(ring_.sq.sqe_tail, std::memory_order_release);
+
+    const bool waits = timeout > duration::zero();
+    const __kernel_timespec limit = to_timespec(timeout);
+    io_uring_getevents_arg arguments{};
+    if (waits && timeout != duration::max())
+      arguments.ts = reinterpret_cast<std::uintptr_t>(&limit);
+    const unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG |
+                           ((ring_.features & feature_no_iowait) != 0 ? no_iowait : 0);
+    const int result =
+        result_of(::syscall(SYS_io_uring_enter, ring_.ring_fd, ::io_uring_sq_ready(&ring_),
+                            waits ? 1U : 0U, flags, &arguments, sizeof arguments));
     const bool passing =
         result == -ETIME || result == -EINTR || result == -EAGAIN || result == -EBUSY;
     return result >= 0 || passing ? 0 : -result;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <rondo/backend/buffer_ring.hpp>
@@ -12,7 +11,8 @@
 
 namespace rondo::detail {
 
-inline void prepare_recv(io_uring_sqe* entry, const socket_request& call) noexcept {
+/// `call` is a receive.
+inline void prepare(io_uring_sqe* entry, const socket_request& call) noexcept {
   const int fd = call.target->fd.get();
   if (call.code == opcode::recv) {
     ::io_uring_prep_recv(entry, fd, call.data, call.size, 0);
@@ -21,30 +21,6 @@ inline void prepare_recv(io_uring_sqe* entry, const socket_request& call) noexce
     ::io_uring_prep_recv(entry, fd, nullptr, buffer::receive_size, 0);
     entry->flags |= IOSQE_BUFFER_SELECT;
     entry->buf_group = buffer_ring::group;
-  }
-}
-
-inline void prepare(io_uring_sqe* entry, const socket_request& call) noexcept {
-  const int fd = call.target->fd.get();
-  switch (call.notes.polling ? opcode::attempt : call.code) {
-    case opcode::accept: {
-      auto* const peer = static_cast<peer_address*>(call.data);
-      auto* const address = reinterpret_cast<sockaddr*>(&peer->storage);
-      ::io_uring_prep_accept(entry, fd, address, &peer->size, accept_flags);
-      break;
-    }
-    case opcode::connect:
-      ::io_uring_prep_connect(entry, fd, static_cast<sockaddr*>(call.data), call.size);
-      break;
-    case opcode::recv:
-    case opcode::recv_pooled: prepare_recv(entry, call); break;
-    case opcode::send: ::io_uring_prep_send(entry, fd, call.data, call.size, MSG_NOSIGNAL); break;
-    case opcode::sendmsg:
-      ::io_uring_prep_sendmsg(entry, fd, static_cast<msghdr*>(call.data), MSG_NOSIGNAL);
-      break;
-    default:
-      ::io_uring_prep_poll_add(entry, fd, call.way == direction::in ? POLLIN : POLLOUT);
-      if (call.notes.polling_edges) entry->len = IORING_POLL_ADD_MULTI;
   }
 }
 

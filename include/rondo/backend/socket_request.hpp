@@ -10,6 +10,7 @@
 #include <rondo/backend/request.hpp>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/unique_fd.hpp>
+#include <utility>
 
 namespace rondo::detail {
 
@@ -42,7 +43,9 @@ class socket_request : public request {
   virtual int attempt() noexcept { return -ENOSYS; }
 
   direction way = direction::in;
-  /// For its owner; it is here because here it takes no room.
+  /// The socket was emptied in this very turn, so the request waits for the poll phase untried.
+  bool expects_wait = false;
+  /// Used by `whole_write`. Declared here to fill the padding after `way`.
   bool made_progress = false;
   source* target = nullptr;
 
@@ -101,6 +104,19 @@ inline int perform(socket_request& call) noexcept {
       return result_of(::sendmsg(fd, static_cast<msghdr*>(call.data), send_flags));
     default: return call.attempt();
   }
+}
+
+/// Makes the call and sets its `result`. False if it has to wait.
+inline bool try_call(socket_request& call) noexcept {
+  do call.result = perform(call);
+  while (call.result == -EINTR);
+  return call.result != -EAGAIN;
+}
+
+/// Whether a receive that is over took all that its socket had.
+inline bool drained_its_socket(const socket_request& call) noexcept {
+  const std::size_t room = call.code == opcode::recv ? call.size : buffer::receive_size;
+  return call.target->short_read_drains && call.result > 0 && std::cmp_less(call.result, room);
 }
 
 }  // namespace rondo::detail

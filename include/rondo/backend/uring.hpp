@@ -7,6 +7,7 @@
 #include <cstring>
 #include <rondo/backend/buffer_ring.hpp>
 #include <rondo/backend/driver.hpp>
+#include <rondo/backend/epoll.hpp>
 #include <rondo/backend/ring.hpp>
 #include <rondo/backend/ring_entries.hpp>
 #include <rondo/base/log.hpp>
@@ -15,7 +16,11 @@
 
 namespace rondo::detail {
 
-/// Gathers a turn's requests and submits them with the wait, in one system call.
+/// Gathers a turn's receives and file requests, and submits them with the wait in one system call.
+///
+/// Other requests that have to wait do so in an epoll instance, which the ring polls. A request on
+/// the ring holds its socket open until some milliseconds after the process has died, which would
+/// keep a restarted server from binding; epoll holds nothing.
 ///
 /// A request is in `queued_`, in `starved_`, with the kernel (and in `to_cancel_` if that is
 /// wanted), or in `finished_`. Entries are written only just before they are submitted, so none
@@ -25,31 +30,31 @@ class uring_driver final : public driver {
   uring_driver(const std::shared_ptr<mailbox>& inbox, unsigned entries)
       : ring_(entries), buffers_(ring_), inbox_(inbox) {
     // A sandbox may allow a ring to be made, yet not entered.
-    watch_bell();
+    write_entries();
     if (const int number = ring_.enter({})) throw_errno(number, "io_uring_enter");
   }
 
   bool start(socket_request& call) noexcept override {
     call.notes = {};
-    // The kernel wakes only one ring's accept for a connection, even a ring whose thread is busy.
-    if (call.code == opcode::attempt || (call.code == opcode::accept && call.target->shared)) {
-      call.result = perform(call);
-      if (call.result != -EAGAIN) return true;
-      call.notes.polling = true;
-    }
-    call.target->active(call.way) = &call;
+    if (!is_receive(call.code)) return readiness_.start(call);
+    if (!call.expects_wait && try_call(call)) return true;
+    // A connect or a write may have left it registered, and then each arrival would wake epoll too.
+    if (call.target->out == nullptr) readiness_.unwatch(*call.target);
+    call.notes.for_ring = true;
+    call.target->in = &call;
     queued_.push_back(call);
     return false;
   }
 
   void start(file_request& call) override {
     call.notes = {};
-    if (call.shares_position) return file_pool().submit(call, inbox_);
+    if (call.needs_worker) return file_pool().submit(call, inbox_);
     call.note_position();
     queued_.push_back(call);
   }
 
   void cancel(request& call) noexcept override {
+    if (!is_file_opcode(call.code) && !call.notes.for_ring) return readiness_.cancel(call);
     if (call.notes.cancel_wanted) return;
     call.notes.cancel_wanted = true;
     if (call.notes.in_kernel)
@@ -59,15 +64,9 @@ class uring_driver final : public driver {
   }
 
   void forget(source& target) noexcept override {
-    if (target.in == nullptr && target.out == nullptr) return;
-    // A connection that waits at a shared listener is left for a loop that stays.
-    if (target.shared && target.in != nullptr && target.in->notes.polling &&
-        !target.in->notes.has_result) {
-      target.in->result = -ECANCELED;
-      target.in->notes.has_result = true;
-    }
-    if (target.in != nullptr) cancel(*target.in);
-    if (target.out != nullptr) cancel(*target.out);
+    readiness_.forget(target);
+    if (target.in == nullptr) return;
+    cancel(*target.in);
     // A request holds its file open, so until it is back the peer would see no end of stream.
     exchange({});
   }
@@ -75,20 +74,25 @@ class uring_driver final : public driver {
   intrusive_list<request> wait(duration timeout) noexcept override {
     eventfd_t ignored = 0;
     if (announcer_) ::eventfd_read(announcer_.get(), &ignored);
-    exchange(timeout);
-    rung_ = false;
+    in_place_room_ = in_place_limit;
+    exchange(readiness_.has_work() ? duration::zero() : timeout);
+    bell_.fired = false;
+    if (std::exchange(epoll_.fired, false) || readiness_.has_work()) {
+      intrusive_list<request> ready = readiness_.wait({});
+      finished_.splice_back(ready);
+    }
     return std::move(finished_);
   }
 
   [[nodiscard]] bool has_work() const noexcept override {
-    return !queued_.empty() || !to_cancel_.empty() || !finished_.empty() || rung_ ||
-           ring_.has_completions() || ring_.withholds_completions();
+    return !queued_.empty() || !to_cancel_.empty() || !finished_.empty() || has_fired() ||
+           readiness_.has_work() || ring_.has_completions() || ring_.withholds_completions();
   }
 
   // The ring's own descriptor says nothing of completions that the kernel has deferred.
   [[nodiscard]] int descriptor() override {
     if (!announcer_) {
-      unique_fd made(check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd"));
+      unique_fd made = own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
       const int result = ::io_uring_register_eventfd(ring_.get(), made.get());
       if (result < 0) throw_errno(-result, "io_uring_register_eventfd");
       announcer_ = std::move(made);
@@ -100,14 +104,25 @@ class uring_driver final : public driver {
   // Requests go by their address.
   static constexpr std::uint64_t cancel_tag = 0;
   static constexpr std::uint64_t bell_tag = 1;
+  static constexpr std::uint64_t epoll_tag = 2;
+  /// The most bytes of files that one turn copies on the loop's thread.
+  static constexpr std::size_t in_place_limit = std::size_t{2} << 20;
+
+  /// A multishot poll of one of the driver's own descriptors.
+  struct standing_poll {
+    bool armed = false;
+    bool fired = false;
+  };
+
+  [[nodiscard]] bool has_fired() const noexcept { return bell_.fired || epoll_.fired; }
 
   static bool file_pool_gives_back(file_request& call) noexcept {
-    return call.shares_position && file_pool().withdraw(call);
+    return call.needs_worker && file_pool().withdraw(call);
   }
 
   void exchange(duration timeout) noexcept {
     write_entries();
-    if (!finished_.empty() || !to_cancel_.empty() || !starved_.empty() || rung_) timeout = {};
+    if (!finished_.empty() || !to_cancel_.empty() || !starved_.empty() || has_fired()) timeout = {};
     if (timeout > duration::zero() || ring_.has_unsubmitted()) enter(timeout);
     reap();
     settle();
@@ -137,7 +152,8 @@ class uring_driver final : public driver {
   }
 
   [[nodiscard]] bool has_entries_to_write() const noexcept {
-    return !queued_.empty() || !starved_.empty() || !bell_watched_ || ring_.has_unsubmitted();
+    return !queued_.empty() || !starved_.empty() || !bell_.armed || !epoll_.armed ||
+           ring_.has_unsubmitted();
   }
 
   void enter(duration timeout) noexcept {
@@ -154,15 +170,27 @@ class uring_driver final : public driver {
     return entry;
   }
 
-  void watch_bell() noexcept {
+  void arm(standing_poll& poll, int fd, std::uint64_t tag) noexcept {
+    if (poll.armed) return;
     io_uring_sqe* const entry = next_entry();
-    ::io_uring_prep_poll_multishot(entry, inbox_->bell(), POLLIN);
-    entry->user_data = bell_tag;
-    bell_watched_ = true;
+    ::io_uring_prep_poll_multishot(entry, fd, POLLIN);
+    entry->user_data = tag;
+    poll.armed = true;
+  }
+
+  // Without IOSQE_ASYNC the kernel first tries an entry on this thread, where an open may wait for
+  // a server and a cached read goes on until it has copied everything.
+  void prepare_file_entry(io_uring_sqe* entry, const file_request& call) noexcept {
+    prepare(entry, call);
+    if (call.may_try_in_place && call.size <= in_place_room_)
+      in_place_room_ -= call.size;
+    else
+      entry->flags |= IOSQE_ASYNC;
   }
 
   void write_entries() noexcept {
-    if (!bell_watched_) watch_bell();
+    arm(bell_, inbox_->bell(), bell_tag);
+    arm(epoll_, readiness_.descriptor(), epoll_tag);
     while (request* const call = queued_.pop_front()) {
       if (call->code == opcode::recv_pooled) {
         pooled_receives_ = true;
@@ -173,7 +201,7 @@ class uring_driver final : public driver {
       }
       io_uring_sqe* const entry = next_entry();
       if (is_file_opcode(call->code))
-        prepare(entry, static_cast<file_request&>(*call));
+        prepare_file_entry(entry, static_cast<file_request&>(*call));
       else
         prepare(entry, static_cast<socket_request&>(*call));
       ::io_uring_sqe_set_data(entry, call);
@@ -194,9 +222,9 @@ class uring_driver final : public driver {
 
   void reap() noexcept {
     ring_.consume_completions([this](const io_uring_cqe& completion) {
-      if (completion.user_data == bell_tag) {
-        rung_ = true;
-        bell_watched_ = (completion.flags & IORING_CQE_F_MORE) != 0;
+      if (completion.user_data == bell_tag || completion.user_data == epoll_tag) {
+        standing_poll& poll = completion.user_data == bell_tag ? bell_ : epoll_;
+        poll = {.armed = (completion.flags & IORING_CQE_F_MORE) != 0, .fired = true};
       } else if (completion.user_data != cancel_tag) {
         on_completion(*static_cast<request*>(::io_uring_cqe_get_data(&completion)), completion);
       }
@@ -206,26 +234,14 @@ class uring_driver final : public driver {
   }
 
   void on_completion(request& call, const io_uring_cqe& completion) noexcept {
-    int result = completion.res;
+    const int result = completion.res;
     if ((completion.flags & IORING_CQE_F_BUFFER) != 0) {
       const auto id = static_cast<std::uint16_t>(completion.flags >> IORING_CQE_BUFFER_SHIFT);
       const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
       *static_cast<buffer*>(call.data) = buffers_.take(id, count);
     }
-    if (call.notes.has_result) {
-      result = call.result;
-    } else if (call.notes.polling && result >= 0) {
-      auto& ready = static_cast<socket_request&>(call);
-      result = ready.target->fd ? perform(ready) : -ECANCELED;
-    }
-    call.notes.in_kernel = (completion.flags & IORING_CQE_F_MORE) != 0;
-    if (!call.notes.in_kernel) {
-      finish_or_retry(call, result);
-    } else if (result != -EAGAIN && result != -EINTR) {
-      call.result = result;
-      call.notes.has_result = true;
-      cancel(call);
-    }
+    call.notes.in_kernel = false;
+    finish_or_retry(call, result);
   }
 
   void finish_or_retry(request& call, int result) noexcept {
@@ -236,11 +252,11 @@ class uring_driver final : public driver {
       finish(call, result);
     } else if (call.notes.cancel_sent || (call.notes.cancel_wanted && !starved)) {
       finish(call, -ECANCELED);
+    } else if (not_ready) {
+      // Older kernels honour O_NONBLOCK on the ring.
+      call.notes = {};
+      if (readiness_.await_edge(static_cast<socket_request&>(call))) finish(call, call.result);
     } else {
-      // A ring's poll reports a peer's half-close unasked, and would do so again for ever. So
-      // after one false alarm, wait for changes.
-      call.notes.polling_edges = not_ready && call.notes.polling;
-      call.notes.polling = not_ready;
       (starved ? starved_ : queued_).push_back(call);
     }
   }
@@ -258,14 +274,16 @@ class uring_driver final : public driver {
 
   ring ring_;
   buffer_ring buffers_;
+  epoll_driver readiness_;
   std::shared_ptr<mailbox> inbox_;
   unique_fd announcer_;
   intrusive_list<request> queued_;
   intrusive_list<request> starved_;
   intrusive_list<request> to_cancel_;
   intrusive_list<request> finished_;
-  bool bell_watched_ = false;
-  bool rung_ = false;
+  standing_poll bell_;
+  standing_poll epoll_;
+  std::size_t in_place_room_ = in_place_limit;
   bool pooled_receives_ = false;
 };
 

@@ -15,6 +15,7 @@ class block_cache {
   static constexpr std::size_t large_size = std::size_t{64} * 1024;
 
   [[nodiscard, gnu::always_inline]] void* allocate(std::size_t size) {
+    if (size > small_limit) turnover += size;
     if (!cached(size)) return ::operator new(size);
     shelf& from = shelf_for(size);
     if (from.top == nullptr) return ::operator new(round_up(size));
@@ -24,6 +25,7 @@ class block_cache {
 
   [[gnu::always_inline]] void deallocate(void* block, std::size_t size) noexcept {
     if (!cached(size) || shelf_for(size).room == 0) {
+      turnover += size;
       ::operator delete(block);
       return;
     }
@@ -40,12 +42,20 @@ class block_cache {
     shelves_.back().room = 128;
   }
 
-  void close() noexcept {
-    for (shelf& each : shelves_) {
-      while (each.top != nullptr) ::operator delete(std::exchange(each.top, each.top->below));
-      each.room = 0;
-    }
+  /// Frees the blocks that it holds.
+  void purge() noexcept {
+    for (shelf& each : shelves_)
+      for (; each.top != nullptr; ++each.room)
+        ::operator delete(std::exchange(each.top, each.top->below));
   }
+
+  void close() noexcept {
+    purge();
+    for (shelf& each : shelves_) each.room = 0;
+  }
+
+  /// The bytes of large blocks taken, and of blocks freed to the heap, since it was last reset.
+  std::size_t turnover = 0;
 
 #ifdef __SANITIZE_ADDRESS__
   static constexpr bool address_sanitizer = true;

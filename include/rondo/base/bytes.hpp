@@ -22,6 +22,14 @@ concept byte_range = requires(Range& range) {
   requires byte_like<std::remove_const_t<element_of<Range>>>;
 };
 
+template <class T>
+concept const_char_array =
+    std::is_array_v<std::remove_reference_t<T>> &&
+    std::same_as<std::remove_extent_t<std::remove_reference_t<T>>, const char>;
+
+/// Never defined. Calling it stops the compiler, which then shows its name.
+void write_std_span_of_this_array_for_all_its_bytes_or_std_string_view_for_its_text();
+
 }  // namespace detail
 
 /// A view of bytes to send: any contiguous range of `char`, `unsigned char` or `std::byte`, or a
@@ -33,11 +41,18 @@ class const_bytes {
       : view_(static_cast<const char*>(data), size) {}
 
   template <detail::byte_range Range>
-  const_bytes(Range&& range) noexcept : const_bytes(std::data(range), std::size(range)) {
-    using type = std::remove_reference_t<Range>;
-    if constexpr (std::is_array_v<type> && std::same_as<std::remove_extent_t<type>, const char>) {
-      if (view_.back() == '\0') view_.remove_suffix(1);
-    }
+    requires(!detail::const_char_array<Range>)
+  const_bytes(Range&& range) noexcept : const_bytes(std::data(range), std::size(range)) {}
+
+  /// Any other array of `const char` has the same type as a literal, but its last byte may be data.
+  /// Only at compile time can the two be told apart.
+  template <std::size_t Size>
+  consteval const_bytes(const char (&literal)[Size]) noexcept : view_(literal, Size) {
+    const char* const start = literal;
+    if (__builtin_constant_p(start))
+      view_.remove_suffix(1);
+    else if (view_.back() == '\0')
+      detail::write_std_span_of_this_array_for_all_its_bytes_or_std_string_view_for_its_text();
   }
 
   template <std::convertible_to<const char*> Text>

@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstddef>
+#include <utility>
 
 namespace rondo::detail {
 
@@ -23,6 +24,15 @@ class list_hook {
     previous_->next_ = next_;
     next_->previous_ = previous_;
     next_ = nullptr;
+  }
+
+ protected:
+  /// For a hook that is in no list.
+  void take_place_of(list_hook& other) noexcept {
+    if (!other.linked()) return;
+    previous_ = other.previous_;
+    next_ = std::exchange(other.next_, nullptr);
+    previous_->next_ = next_->previous_ = this;
   }
 
  private:

@@ -30,7 +30,7 @@ class letter : public list_hook<letter> {
 /// has their letter, while they have yet to ring the bell.
 class mailbox {
  public:
-  mailbox() : bell_(check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+  mailbox() : bell_(own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
 
   /// From any thread. False, with the letter left to the caller, once the loop has ended.
   bool post(letter& item) noexcept {

@@ -2,7 +2,10 @@
 
 #include <pthread.h>
 
+#include <cerrno>
+#include <concepts>
 #include <csignal>
+#include <ctime>
 
 namespace rondo::detail {
 
@@ -28,5 +31,24 @@ class blocked_signals {
  private:
   sigset_t before_{};
 };
+
+/// Makes a write that has no `MSG_NOSIGNAL`, and swallows the signal `number` that it may raise.
+/// The signal's disposition, and one that was already pending, are left alone. Gives a count or a
+/// negated `errno`.
+inline int without_signal(int number, std::invocable auto write) noexcept {
+  sigset_t only;
+  ::sigemptyset(&only);
+  ::sigaddset(&only, number);
+  const blocked_signals blocked(only);
+  sigset_t pending;
+  const bool was_pending = blocked.was_blocked(number) && ::sigpending(&pending) == 0 &&
+                           ::sigismember(&pending, number) == 1;
+  const auto count = write();
+  const int result = count < 0 ? -errno : static_cast<int>(count);
+  // A write that got part-way raises it too, yet succeeds.
+  const timespec no_wait{};
+  if (!was_pending && result != -EAGAIN) ::sigtimedwait(&only, nullptr, &no_wait);
+  return result;
+}
 
 }  // namespace rondo::detail

@@ -62,10 +62,11 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     return {queued, crew_->threads - crew_->idle};
   }
 
+  /// With no `reply_to`, the job is discarded once it has run.
   void submit(work& job, std::shared_ptr<mailbox> reply_to) {
     std::unique_lock guard = lock();
     std::condition_variable* const sleeper = recruit();
-    ++reply_to->jobs_sent;
+    if (reply_to) ++reply_to->jobs_sent;
     job.reply_to_ = std::move(reply_to);
     job.queued_ = true;
     crew_->queue.push_back(job);
@@ -201,8 +202,8 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   static void reply(work& job) noexcept {
     const std::shared_ptr<mailbox> reply_to = std::move(job.reply_to_);
-    if (!reply_to->post(job)) job.discard();
-    ++reply_to->jobs_back;
+    if (!reply_to || !reply_to->post(job)) job.discard();
+    if (reply_to) ++reply_to->jobs_back;
   }
 
   std::string name_;

@@ -58,23 +58,28 @@ class generation {
     return std::clamp(2 * last, milliseconds(10), milliseconds(250));
   }
 
+  [[nodiscard]] bool is_on_trial() const { return on_trial_ && !established.is_set(); }
+
   bool gives_up_after(int false_starts) {
-    const bool trying_out = on_trial_ && !established.is_set();
+    const bool trying_out = is_on_trial();
     if (false_starts < (trying_out ? 1 : std::max(staff_.limits.start_attempts, 1))) return false;
     if (!trying_out)
-      say("giving up on a worker's place after " + std::to_string(false_starts) +
-          " failed starts in a row");
+      write_log(log_level::error, "giving up on a worker's place after " +
+                                      std::to_string(false_starts) + " failed starts in a row");
     if (--open_ == 0 || !established.is_set()) failed.set();
     return true;
   }
 
   // Runs one worker until it leaves. True if it got ready.
   task<bool> fill_once(group& tasks, bool& counted) {
+    // While a reload waits for room, the old workers serve.
+    auto room = co_await when_any(staff_.make_room(!is_on_trial()), retired);
+    if (retired.is_set()) co_return false;
     std::shared_ptr<member> hired;
     try {
-      hired = co_await staff_.hire(program_, tasks);
+      hired = co_await staff_.hire(program_, std::move(*std::get<0>(room)), tasks);
     } catch (const error& failure) {
-      say(failure.what());
+      write_log(log_level::error, failure.what());
       co_return false;
     }
     co_await when_any(hired->ready, hired->leaving, retired);

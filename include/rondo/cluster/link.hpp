@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <optional>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
@@ -10,8 +11,10 @@
 #include <rondo/core/task.hpp>
 #include <rondo/io/reader.hpp>
 #include <rondo/net/unix_stream.hpp>
+#include <rondo/sync/mutex.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 
 // How a primary and a worker talk. After a reload they may be different builds, so none of this
 // may change meaning.
@@ -38,12 +41,34 @@ inline constexpr std::string_view draining_byte = "D";
 
 using message_size = std::uint32_t;
 
-inline task<> send_message(unix_stream& link, const_bytes bytes) {
-  if (bytes.size() > max_message)
-    throw error(errc::limit_exceeded, "send a cluster message of over 16 MiB");
-  const auto size = static_cast<message_size>(bytes.size());
-  co_await link.write(const_bytes(&size, sizeof size), bytes);
-}
+/// The socket that carries messages. A message that has begun to go out is finished by a task of
+/// its own, since one that stopped part-way would end the link for good.
+class message_link {
+ public:
+  using pointer = std::shared_ptr<message_link>;
+
+  explicit message_link(unix_stream connected) : socket(std::move(connected)) {}
+
+  /// If it is cancelled, the message is sent whole or not at all.
+  static task<> send(pointer self, const_bytes bytes) {
+    if (bytes.size() > max_message)
+      throw error(errc::limit_exceeded, "send a cluster message of over 16 MiB");
+    permit turn = co_await self->turn_.lock();
+    auto sending = spawn_background(write, self, std::string(bytes.view()), std::move(turn));
+    const result<> sent = co_await sending;
+    if (!sent) throw error(sent.error(), "send a cluster message");
+  }
+
+  unix_stream socket;
+
+ private:
+  static task<result<>> write(pointer self, std::string bytes, permit /*turn*/) {
+    const auto size = static_cast<message_size>(bytes.size());
+    co_return co_await as_result(self->socket.write(const_bytes(&size, sizeof size), bytes));
+  }
+
+  mutex turn_;
+};
 
 class message_reader {
  public:

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <csignal>
-#include <cstdio>
 #include <rondo/cluster/link.hpp>
 #include <rondo/cluster/options.hpp>
 #include <rondo/core.hpp>
@@ -14,24 +13,21 @@
 
 namespace rondo::cluster {
 
-/// From a worker to the primary.
-struct message {
-  message(unsigned sender, std::string text) noexcept : from(sender), bytes(std::move(text)) {}
-
-  unsigned from;
-  std::string bytes;
-};
-
 namespace internal {
 
-inline void say(const std::string& news) { std::fprintf(stderr, "rondo: %s\n", news.c_str()); }
+/// A sleep that counts little of the time for which this process is stopped or frozen. Its workers
+/// probably were too, and must not be killed for that.
+inline task<> sleep_while_running(delay length) {
+  constexpr int parts = 16;
+  for (int part = 0; part < parts; ++part) co_await sleep(length.length() / parts);
+}
 
 /// One worker process, as the primary sees it.
 class member {
  public:
   member(unsigned number, child_process process, unix_stream status, unix_stream link)
       : id(number),
-        messages(std::move(link)),
+        messages(std::make_shared<message_link>(std::move(link))),
         process_(std::move(process)),
         status_(std::move(status)) {}
 
@@ -39,21 +35,12 @@ class member {
   task<> supervise(const options& limits) {
     co_await when_any(process_.wait(), enforce(limits));
     const exit_status status = co_await process_.wait();
-    if (!dismissed_ || !status.success()) say(name() + ' ' + status.to_string());
+    if (!dismissed_ || !status.success()) warn(status.to_string());
     leaving.set();
     // Its last messages may keep this object for long.
     dismissed_ = true;
     process_ = {};
     status_ = {};
-  }
-
-  task<> forward_messages(channel<message> inbox) {
-    message_reader input(messages);
-    while (std::optional<std::string> bytes = co_await input.next()) {
-      message received(id, std::move(*bytes));
-      const result<> sent = co_await as_result(inbox.send(std::move(received)));
-      if (!sent) break;
-    }
   }
 
   /// Has it drain and exit.
@@ -65,15 +52,25 @@ class member {
 
   void kill() { process_.kill(SIGKILL); }
 
+  /// Only the first call counts.
+  void kill_because(const std::string& fault) {
+    if (std::exchange(condemned, true)) return;
+    warn(fault + "; killing it");
+    kill();
+  }
+
   const unsigned id;
-  unix_stream messages;
+  const message_link::pointer messages;
   event ready;
   /// It is draining, or has ended.
   event leaving;
+  time_point leaving_since = time_point::max();
+  bool condemned = false;
 
  private:
-  [[nodiscard]] std::string name() const {
-    return "worker " + std::to_string(id) + " (pid " + std::to_string(process_.pid()) + ')';
+  void warn(const std::string& news) const {
+    write_log(log_level::warning, "worker " + std::to_string(id) + " (pid " +
+                                      std::to_string(process_.pid()) + ") " + news);
   }
 
   // Returns only after killing the process.
@@ -81,24 +78,23 @@ class member {
     // The worker ends itself half a second after its grace period, and says what held it up.
     constexpr std::chrono::seconds margin(1);
     const auto [fault, left] = co_await when_any(follow_status(limits), leaving);
-    if (fault && !fault->empty()) {
-      say(name() + ' ' + *fault + "; killing it");
-    } else {
-      leaving.set();
-      co_await sleep(limits.grace);
-      co_await sleep(margin);
-      say(name() + " has outstayed its grace period; killing it");
-    }
-    kill();
+    if (fault && !fault->empty()) co_return kill_because(*fault);
+    leaving_since = now();
+    leaving.set();
+    co_await sleep_while_running(limits.grace);
+    co_await sleep_while_running(margin);
+    kill_because("has outstayed its grace period");
   }
 
   // Gives what is wrong with the worker, or nothing when it leaves by itself.
   task<std::string> follow_status(const options& limits) {
     while (true) {
       const delay patience = ready.is_set() ? limits.stuck_timeout : limits.start_timeout;
-      const result<buffer> news = co_await as_result(with_timeout(patience, status_.receive()));
-      if (news.error() == errc::timed_out)
+      const auto [heard, silent] =
+          co_await when_any(as_result(status_.receive()), sleep_while_running(patience));
+      if (!heard)
         co_return ready.is_set() ? "has a loop that is stuck" : "did not get ready in time";
+      const result<buffer>& news = *heard;
       if (!news || news->empty()) co_return "";
       if (news->view().starts_with(ready_byte)) ready.set();
       if (news->view().ends_with(draining_byte)) co_return "";

@@ -20,6 +20,9 @@ struct options {
   /// After this many workers in a row have ended without getting ready, their place stays empty.
   int start_attempts = 6;
   loop_options loop{};
+  /// The most worker processes at once, draining ones included: at least twice `workers`, and with
+  /// 0 four times. A replacement makes room by killing the worker that has drained for longest.
+  std::size_t max_processes = 0;
 };
 static_assert(std::is_trivially_copyable_v<options>);
 

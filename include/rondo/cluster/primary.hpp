@@ -9,7 +9,6 @@
 #include <rondo/cluster/generation.hpp>
 #include <rondo/net/connection_errors.hpp>
 #include <rondo/net/listener.hpp>
-#include <rondo/net/per_core.hpp>
 #include <rondo/os/service.hpp>
 #include <rondo/os/signal_watcher.hpp>
 #include <string>
@@ -28,7 +27,7 @@ class primary {
  public:
   explicit primary(const options& limits) : staff_(limits) {}
   primary(primary&&) = delete;
-  ~primary() { staff_.inbox.close(); }
+  ~primary() = default;
 
   /// Hands a listener to every worker. Call it before `start`.
   template <listener Listener>
@@ -59,11 +58,12 @@ class primary {
   }
 
   /// Sends up to 16 MiB to a worker, waiting if that is behind. False if the worker has gone.
+  /// If it is cancelled, the message is sent whole or not at all.
   task<bool> send(unsigned worker, const_bytes bytes) {
     const auto found = staff_.members.find(worker);
     if (found == staff_.members.end()) co_return false;
-    const std::shared_ptr<internal::member> receiver = found->second;
-    const result<> sent = co_await as_result(internal::send_message(receiver->messages, bytes));
+    const result<> sent =
+        co_await as_result(internal::message_link::send(found->second->messages, bytes));
     if (!sent && !is_disconnect(sent.error())) throw error(sent.error(), "send to a worker");
     co_return sent.has_value();
   }
@@ -76,11 +76,7 @@ class primary {
   }
 
   /// The next message from any worker. Cancelling loses none.
-  task<message> receive() {
-    std::optional<message> next = co_await staff_.inbox.receive();
-    if (!next) throw error(errc::closed, "receive from a worker");
-    co_return std::move(*next);
-  }
+  task<message> receive() { return staff_.messages.receive(); }
 
  private:
   friend internal::roles;
@@ -88,19 +84,33 @@ class primary {
 
   /// Runs `body` beside the supervision, and ends when the last worker has.
   task<> run(task<> body) {
-    const auto supervised = [this] {
-      return with_group([this](group& tasks) { return supervise(tasks); });
-    };
-    co_await when_any(supervised(), follow_signals(), run_then_stay(std::move(body)));
-    if (failure_) std::rethrow_exception(failure_);
+    spawn(&primary::follow_signals, this);
+    spawn(&primary::run_program, this, std::move(body));
+    co_await with_group([this](group& tasks) { return supervise(tasks); });
+    signals_.unref();
+    spawn(&primary::stop_loop_after_last_message, this);
   }
 
   // A failure of the program's own drains the workers, rather than killing them.
-  task<> run_then_stay(task<> body) {
-    const auto on_error = [this](const std::exception_ptr& failure) { fail(failure); };
+  task<> run_program(task<> body) {
+    const auto on_error = [this](const std::exception_ptr& failure, failure_kind kind) {
+      if (kind == failure_kind::secondary)
+        log_.write("a further failure", failure);
+      else
+        fail(failure);
+    };
     co_await with_domain(on_error, [&body] { return std::move(body); });
+    program_returned_ = true;
     start_wanted_.set();
-    co_await sleep(forever);
+  }
+
+  // This keeps nothing alive, so the loop also ends once none of the program's tasks can go on.
+  task<> stop_loop_after_last_message() {
+    const bool may_receive = staff_.messages.ever_received() || !program_returned_;
+    if (may_receive && !failure_)
+      co_await when_any(staff_.messages.until_consumed(), sleep_until(grace_end_).unref(),
+                        cut_short_);
+    loop::current().stop();
   }
 
   void fail(const std::exception_ptr& failure) {
@@ -119,7 +129,8 @@ class primary {
       } else if (!std::exchange(signalled, true)) {
         stop();
       } else {
-        internal::say("a second signal; killing the workers");
+        write_log(log_level::warning, "a second signal; killing the workers");
+        cut_short_.set();
         for (const auto& [id, each] : staff_.members) each->kill();
       }
     }
@@ -139,6 +150,8 @@ class primary {
     if (!stop_wanted_.is_set())
       fail(std::make_exception_ptr(error(ECHILD, std::system_category(), "keep workers running")));
     notify("STOPPING=1");
+    grace_end_ = staff_.limits.grace.after(now());
+    staff_.messages.begin_drain();
     staff_.listeners.clear();
     if (serving) serving->retired.set();
   }
@@ -149,20 +162,20 @@ class primary {
     notify("RELOADING=1\nMONOTONIC_USEC=" + std::to_string(moment));
     shared_generation next = co_await establish(tasks, true);
     if (stop_wanted_.is_set() && !next) co_return;
-    internal::say(next ? "reloaded" : "the reload failed; the old workers go on");
+    write_log(next ? log_level::info : log_level::error,
+              next ? "reloaded" : "the reload failed; the old workers go on");
     if (next) std::exchange(serving, std::move(next))->retired.set();
     notify("READY=1");
   }
 
   // Null if its workers could not all get ready, or a stop came first.
   task<shared_generation> establish(group& tasks, bool on_trial) {
-    const std::size_t count = staff_.limits.workers > 0 ? staff_.limits.workers : available_cores();
     shared_generation fresh;
     try {
       if (stop_wanted_.is_set()) co_return nullptr;
-      fresh = std::make_shared<internal::generation>(staff_, count, on_trial);
+      fresh = std::make_shared<internal::generation>(staff_, staff_.workers, on_trial);
     } catch (const error& failure) {
-      internal::say(failure.what());
+      write_log(log_level::error, failure.what());
       co_return nullptr;
     }
     internal::generation::start(fresh, tasks);
@@ -177,7 +190,7 @@ class primary {
     try {
       notify_service_manager(state);
     } catch (const error& failure) {
-      internal::say(failure.what());
+      write_log(log_level::error, failure.what());
     }
   }
 
@@ -187,6 +200,10 @@ class primary {
   event started_;
   event reload_wanted_;
   event stop_wanted_;
+  /// By a second signal.
+  event cut_short_;
+  time_point grace_end_;
+  bool program_returned_ = false;
   std::exception_ptr failure_;
   failure_log log_;
 };

@@ -7,7 +7,9 @@
 #include <map>
 #include <memory>
 #include <rondo/cluster/member.hpp>
+#include <rondo/cluster/message_queue.hpp>
 #include <rondo/cluster/program.hpp>
+#include <rondo/net/per_core.hpp>
 #include <rondo/os/command.hpp>
 #include <string>
 #include <utility>
@@ -20,8 +22,19 @@ class roster {
  public:
   explicit roster(const options& given) : limits(given) {}
 
+  /// Gives the right to have one more process. At the limit, one that is `urgent` kills the worker
+  /// that has drained for longest; any other waits for one to end.
+  task<permit> make_room(bool urgent) {
+    while (true) {
+      if (permit room = processes_.try_acquire()) co_return room;
+      if (urgent) kill_oldest_draining();
+      // It looks again, since a worker may begin to drain meanwhile.
+      co_await sleep(std::chrono::milliseconds(urgent ? 2 : 20));
+    }
+  }
+
   /// Gives the new worker, which `tasks` looks after from then on.
-  task<std::shared_ptr<member>> hire(const build& program, group& tasks) {
+  task<std::shared_ptr<member>> hire(const build& program, permit room, group& tasks) {
     const unsigned id = ++last_id_;
     auto [status, workers_status] = unix_stream::pair();
     auto [link, workers_link] = unix_stream::pair();
@@ -32,15 +45,16 @@ class roster {
     auto hired =
         std::make_shared<member>(id, std::move(process), std::move(status), std::move(link));
     members[id] = hired;
-    tasks.spawn(&roster::look_after, this, hired);
-    spawn([hired, to = inbox] { return hired->forward_messages(to); });
+    tasks.spawn(&roster::look_after, this, hired, std::move(room));
+    spawn(&message_queue::forward, &messages, id, hired->messages);
     co_return hired;
   }
 
   const options limits;
+  const std::size_t workers = limits.workers > 0 ? limits.workers : available_cores();
   std::vector<unique_fd> listeners;
   std::map<unsigned, std::shared_ptr<member>> members;
-  channel<message> inbox{64};
+  message_queue messages;
   const invocation started_as;
 
  private:
@@ -64,11 +78,24 @@ class roster {
     return launch;
   }
 
-  task<> look_after(std::shared_ptr<member> hired) {
+  void kill_oldest_draining() {
+    member* oldest = nullptr;
+    for (const auto& [id, each] : members) {
+      if (each->condemned) return;
+      if (each->leaving.is_set() &&
+          (oldest == nullptr || each->leaving_since < oldest->leaving_since))
+        oldest = each.get();
+    }
+    if (oldest != nullptr) oldest->kill_because("is still draining at max_processes");
+  }
+
+  task<> look_after(std::shared_ptr<member> hired, permit /*room*/) {
     co_await hired->supervise(limits);
     members.erase(hired->id);
   }
 
+  semaphore processes_{limits.max_processes == 0 ? 4 * workers
+                                                 : std::max(limits.max_processes, 2 * workers)};
   unsigned last_id_ = 0;
 };
 

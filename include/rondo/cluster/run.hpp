@@ -43,13 +43,13 @@ struct roles {
   static int be_primary(const options& limits, F& function, Args&... args) {
     leave_pid_1_to_an_init();
     std::optional<primary> self;
-    rondo::run(limits.loop, [&]() -> task<> {
+    rondo::run(limits.loop, [&] {
       self.emplace(limits);
-      co_await self->run(call(function, *self, args...));
-      self->staff_.inbox.close();
-      // Its own tasks may be waiting for what will now never come.
-      loop::current().stop();
+      return self->run(call(function, *self, args...));
     });
+    if (self->staff_.messages.ever_received() && self->staff_.messages.has_unreceived())
+      write_log(log_level::warning, "the cluster ended with workers' messages unreceived");
+    if (self->failure_) std::rethrow_exception(self->failure_);
     return 0;
   }
 };

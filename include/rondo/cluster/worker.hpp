@@ -1,7 +1,7 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/prctl.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -20,6 +20,7 @@
 #include <rondo/sync.hpp>
 #include <rondo/time.hpp>
 #include <string>
+#include <thread>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -55,6 +56,20 @@ inline unique_fd inherited(int fd) noexcept {
   return unique_fd(fd);
 }
 
+/// Raises SIGTERM once the primary's end of `link` is closed, as it is by the primary's death. It
+/// has a thread, because the loop may be stuck by then; `PR_SET_PDEATHSIG` would be cleared by
+/// `setuid`.
+inline void terminate_when_closed(unique_fd link) {
+  std::thread([watched = std::move(link)] {
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    pollfd end{.fd = watched.get(), .events = POLLRDHUP, .revents = 0};
+    while (::poll(&end, 1, -1) <= 0) continue;
+    ::kill(::getpid(), SIGTERM);
+  }).detach();
+}
+
 using any_listener = std::variant<tcp_listener, unix_listener>;
 
 inline any_listener adopt_listener(unique_fd socket) {
@@ -77,13 +92,12 @@ class worker {
         shutdown_(
             {.grace = std::chrono::milliseconds(given.grace_ms), .second_signal_exits = false}),
         status_(adopt_link(internal::status_descriptor).unref()),
-        messages_(adopt_link(internal::message_descriptor)) {
+        messages_(
+            std::make_shared<internal::message_link>(adopt_link(internal::message_descriptor))) {
     for (int index = 0; index < given.listeners; ++index)
       listeners_.push_back(internal::adopt_listener(
           internal::inherited(internal::first_listener_descriptor + index)));
-    // A signal, because this loop may be stuck when the primary dies.
-    ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-    if (::getppid() != given.primary) drain();
+    internal::terminate_when_closed(unique_fd::duplicate(status_.native_handle()));
   }
   worker(worker&&) = delete;
   ~worker() = default;
@@ -117,8 +131,9 @@ class worker {
   /// Set once `drain` has been called. It can be awaited.
   [[nodiscard]] const event& draining() const noexcept { return draining_; }
 
-  /// Sends up to 16 MiB to the primary, waiting if that is behind.
-  task<> send(const_bytes message) { return internal::send_message(messages_, message); }
+  /// Sends up to 16 MiB to the primary, waiting if that is behind. If it is cancelled, the message
+  /// is sent whole or not at all.
+  task<> send(const_bytes message) { return internal::message_link::send(messages_, message); }
 
   /// The primary's next message; nothing once it has gone or this worker is draining. One task may
   /// wait at a time. Cancelling loses none.
@@ -132,7 +147,8 @@ class worker {
 
   /// Runs `body` as this worker's work. `failed` is set if an exception escapes one of its tasks.
   static task<> run(std::shared_ptr<worker> self, bool* failed, task<> body) {
-    const auto on_error = [self, failed](const std::exception_ptr& failure) {
+    const auto on_error = [self, failed](const std::exception_ptr& failure, failure_kind kind) {
+      if (kind == failure_kind::secondary) return self->log_.write("a further failure", failure);
       *failed = true;
       self->log_.write(("worker " + std::to_string(self->id_) + " failed").c_str(), failure);
       self->drain();
@@ -164,8 +180,8 @@ class worker {
   delay heartbeat_;
   graceful_shutdown shutdown_;
   unix_stream status_;
-  unix_stream messages_;
-  internal::message_reader incoming_{messages_};
+  internal::message_link::pointer messages_;
+  internal::message_reader incoming_{messages_->socket};
   std::vector<internal::any_listener> listeners_;
   event ready_;
   event draining_;

@@ -105,6 +105,20 @@ task<await_result_t<T>> to_task(T&& awaited) {
     return await_in_task(to_operation(std::forward<T>(awaited)));
 }
 
+template <class F, class... Args>
+  requires async_invocable<F, Args...>
+task<await_result_t<std::invoke_result_t<F, Args...>>> invoke_as_task(F&& function,
+                                                                      Args&&... args) {
+  using given = std::invoke_result_t<F, Args...>;
+  using value = await_result_t<given>;
+  if constexpr (is_task<given> && calls_directly<std::decay_t<F>, Args...>())
+    return std::invoke(std::forward<F>(function), std::forward<Args>(args)...);
+  else if constexpr (std::is_member_pointer_v<std::decay_t<F>>)
+    return call_member_in_frame<value>(function, std::forward<Args>(args)...);
+  else
+    return call_in_frame<value>(std::forward<F>(function), std::forward<Args>(args)...);
+}
+
 }  // namespace detail
 
 /// `std::invoke` for a function that gives an awaitable, as a task. An argument that is converted
@@ -112,14 +126,8 @@ task<await_result_t<T>> to_task(T&& awaited) {
 template <class F, class... Args>
   requires async_invocable<F, Args...>
 task<await_result_t<std::invoke_result_t<F, Args...>>> async_invoke(F&& function, Args&&... args) {
-  using given = std::invoke_result_t<F, Args...>;
-  using value = await_result_t<given>;
-  if constexpr (detail::is_task<given> && detail::calls_directly<std::decay_t<F>, Args...>())
-    return std::invoke(std::forward<F>(function), std::forward<Args>(args)...);
-  else if constexpr (std::is_member_pointer_v<std::decay_t<F>>)
-    return detail::call_member_in_frame<value>(function, std::forward<Args>(args)...);
-  else
-    return detail::call_in_frame<value>(std::forward<F>(function), std::forward<Args>(args)...);
+  refuse_temporary_closure<F>();
+  return detail::invoke_as_task(std::forward<F>(function), std::forward<Args>(args)...);
 }
 
 }  // namespace rondo

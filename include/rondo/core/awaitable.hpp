@@ -21,6 +21,7 @@ namespace detail {
 
 template <awaitable T>
 auto to_operation(T&& awaited) {
+  refuse_temporary_job<T>();
   if constexpr (is_task<T>)
     return task_operation<typename T::value_type>(std::forward<T>(awaited));
   else if constexpr (operation_type<T>)

@@ -44,7 +44,7 @@ class bound_call {
   auto make_task(First&... first) {
     return std::apply(
         [&](Args&... args) {
-          return async_invoke(std::move(function_), first..., std::move(args)...);
+          return detail::invoke_as_task(std::move(function_), first..., std::move(args)...);
         },
         args_);
   }

@@ -1,7 +1,19 @@
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <rondo/base/ref_ptr.hpp>
+
+namespace rondo {
+
+enum class failure_kind : std::uint8_t {
+  /// It escaped a task that nobody awaits.
+  unhandled,
+  /// It came beside the outcome that an awaiter got, as when two children of a `when_all` fail.
+  secondary,
+};
+
+}  // namespace rondo
 
 namespace rondo::detail {
 
@@ -17,11 +29,14 @@ class context : public ref_counted {
   }
 
   /// True if this link is a domain, and has dealt with the failure.
-  virtual bool handle(const std::exception_ptr& /*failure*/) { return false; }
-  /// The same for a failure beside the one that was thrown.
-  virtual bool handle_secondary(const std::exception_ptr& failure) { return handle(failure); }
-  /// True if nothing inside this link could ever see `other`.
-  [[nodiscard]] virtual bool hides(context& /*other*/) const noexcept { return false; }
+  virtual bool handle(const std::exception_ptr& /*failure*/, failure_kind /*kind*/) {
+    return false;
+  }
+  /// Makes this the innermost link of `chain`, which may be null.
+  virtual void attach_to(context* chain) { outer = ref_ptr(chain); }
+
+  /// Whether this link holds a task-local value and nothing else.
+  [[nodiscard]] virtual bool is_binding() const noexcept { return false; }
   /// The value that this link holds for the task-local `key`, or null.
   [[nodiscard]] virtual void* find(const void* /*key*/) noexcept { return nullptr; }
 

@@ -12,11 +12,18 @@
 
 namespace rondo {
 
-/// A plain function that takes a failure. A coroutine would never be awaited, so it is refused.
+namespace detail {
+
+template <class F, class... Args>
+concept plain_function = std::invocable<F&, Args...> && !is_task<std::invoke_result_t<F&, Args...>>;
+
+}  // namespace detail
+
+/// A plain function that takes a failure, and its `failure_kind` if it wants that. A coroutine
+/// would never be awaited, so it is refused.
 template <class F>
-concept error_handler =
-    std::invocable<std::decay_t<F>&, std::exception_ptr> &&
-    !detail::is_task<std::invoke_result_t<std::decay_t<F>&, std::exception_ptr>>;
+concept error_handler = detail::plain_function<std::decay_t<F>, std::exception_ptr> ||
+                        detail::plain_function<std::decay_t<F>, std::exception_ptr, failure_kind>;
 
 namespace detail {
 
@@ -25,8 +32,11 @@ class domain final : public context {
  public:
   explicit domain(Handler handler) : handler_(std::move(handler)) {}
 
-  bool handle(const std::exception_ptr& failure) override {
-    handler_(std::exception_ptr(failure));
+  bool handle(const std::exception_ptr& failure, failure_kind kind) override {
+    if constexpr (plain_function<Handler, std::exception_ptr>)
+      handler_(std::exception_ptr(failure));
+    else
+      handler_(std::exception_ptr(failure), kind);
     return true;
   }
 
@@ -67,6 +77,8 @@ template <error_handler Handler, class F, class... Args>
   requires async_function<F, Args...>
 [[nodiscard]] detail::domain_operation<detail::call_operation_for<F, Args...>> with_domain(
     Handler&& on_error, F&& function, Args&&... args) {
+  refuse_temporary_closure<Handler>();
+  refuse_temporary_closure<F, Args...>();
   return {detail::make_ref<detail::domain<std::decay_t<Handler>>>(std::forward<Handler>(on_error)),
           detail::call_operation_for<F, Args...>(std::in_place, std::forward<F>(function),
                                                  std::forward<Args>(args)...)};

@@ -43,6 +43,7 @@ class [[nodiscard]] generator {
     return *this;
   }
   ~generator() {
+    body_.reset_unfinished();
     if (!state_) return;
     state_->verify_thread();
     state_->abandoned = true;
@@ -63,6 +64,8 @@ class [[nodiscard]] generator {
  private:
   // Shared with the await, so that a generator destroyed while it runs can unwind first.
   struct state final : detail::ref_counted, detail::loop_bound {
+    ~state() override { body.reset_unfinished(); }
+
     detail::unique_frame<promise_type> body;
     detail::operation* consumer = nullptr;
     bool cut_short = false;

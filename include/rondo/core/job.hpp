@@ -154,18 +154,46 @@ class job {
   detail::ref_ptr<detail::job_state> state_;
 };
 
+namespace detail {
+
+/// A job that must not be awaited in the expression that spawned it; see closure_check.hpp.
+template <result_value T>
+class job_of_temporary_closure : public job<T> {
+ public:
+  using made_from_temporary_closure = void;
+
+  job_of_temporary_closure() noexcept = default;
+  job_of_temporary_closure(job<T>&& spawned) noexcept : job<T>(std::move(spawned)) {}
+};
+
+template <class F, class... Args>
+using job_for = std::conditional_t<has_temporary_closure<F, Args...>,
+                                   job_of_temporary_closure<async_result_t<F, Args...>>,
+                                   job<async_result_t<F, Args...>>>;
+
+}  // namespace detail
+
 /// Calls `function(args...)` and runs the task at once, up to its first suspension. Copies of
 /// `function` and `args` live until the task ends. It inherits the caller's domain and
 /// task-local values, but not its cancellation.
 template <class F, class... Args>
   requires async_function<F, Args...>
-job<async_result_t<F, Args...>> spawn(F&& function, Args&&... args) {
+detail::job_for<F, Args...> spawn(F&& function, Args&&... args) {
   detail::scheduler& owner = detail::scheduler::current();
   auto* const made = new detail::spawned_job<detail::call_operation_for<F, Args...>>(
       std::forward<F>(function), std::forward<Args>(args)...);
   detail::ref_ptr<detail::job_state> state(made);
   made->launch(owner, made->body());
   return job<async_result_t<F, Args...>>(std::move(state));
+}
+
+/// Like `spawn`, but the task inherits no domain and no task-local value. It is for a library's own
+/// long-lived tasks, which would otherwise keep those of whichever caller started them.
+template <class F, class... Args>
+  requires async_function<F, Args...>
+detail::job_for<F, Args...> spawn_background(F&& function, Args&&... args) {
+  const detail::context_scope empty(detail::scheduler::current(), nullptr);
+  return rondo::spawn(std::forward<F>(function), std::forward<Args>(args)...);
 }
 
 template <result_value T>

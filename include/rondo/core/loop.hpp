@@ -11,6 +11,7 @@
 #include <rondo/base/clock.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/base/log.hpp>
+#include <rondo/core/heap_trimmer.hpp>
 #include <rondo/core/remote_loop.hpp>
 #include <rondo/core/scheduler.hpp>
 #include <string>
@@ -36,16 +37,19 @@ class loop : private detail::scheduler {
   explicit loop(loop_options options = {}) {
     if (detail::thread_scheduler != nullptr)
       throw usage_error("rondo: this thread already has a loop; await or spawn the task instead");
+    detail::reserve_standard_descriptors();
     detail::chosen_backend chosen =
         detail::choose_backend(options.backend, inbox, options.ring_entries);
     io = std::move(chosen.instance);
     backend_ = chosen.kind;
     backend_reason_ = std::move(chosen.reason);
     virtual_time = options.virtual_time;
+    if (virtual_time) slice.ignore_clock();
     virtual_now = clock::now();
     watch_for_forks();
     detail::thread_scheduler = this;
     detail::thread_blocks.open();
+    detail::thread_blocks.turnover = 0;
   }
   loop(loop&&) = delete;
 
@@ -142,9 +146,11 @@ class loop : private detail::scheduler {
     run_phase(phase::idle);
     run_phase(phase::prepare);
     run_poll(may_wait);
+    run_low_priority();
     run_phase(phase::check);
     run_phase(phase::close);
     run_timers();
+    if (!virtual_time) trimmer_.poll();
   }
 
   // What joins the queue during the phase waits for the next iteration.
@@ -171,6 +177,22 @@ class loop : private detail::scheduler {
     while (detail::letter* const next = letters.pop_front()) dispatch([next] { next->deliver(); });
   }
 
+  // These get a few milliseconds, or as long as all other work took since they were last cut off.
+  void run_low_priority() {
+    detail::intrusive_list<detail::runnable>& queue = queue_for(phase::poll).waiting;
+    const time_point cut_off = std::exchange(low_priority_cut_off_, time_point::max());
+    if (queue.empty()) return;
+    const time_point start = now();
+    const duration share = start > cut_off ? start - cut_off : duration::zero();
+    const time_point end = start + std::max<duration>(share, std::chrono::milliseconds(4));
+    detail::intrusive_list<detail::runnable> batch = std::move(queue);
+    do dispatch([&batch] { batch.pop_front()->run(); });
+    while (!batch.empty() && now() < end);
+    if (!batch.empty()) low_priority_cut_off_ = now();
+    batch.splice_back(queue);
+    queue.splice_back(batch);
+  }
+
   void run_timers() {
     if (timers.next_due() == time_point::max()) return;
     enter(phase::timers);
@@ -190,7 +212,7 @@ class loop : private detail::scheduler {
   }
 
   void dispatch(std::invocable auto resume) {
-    budget = full_budget;
+    slice.renew();
     resume();
     if (!ticks.empty() || forked) [[unlikely]]
       drain_ticks();
@@ -210,8 +232,8 @@ class loop : private detail::scheduler {
   }
 
   [[nodiscard]] bool has_ready_work() const noexcept {
-    return !ticks.empty() || !pending.empty() || awaited(phase::idle) || awaited(phase::check) ||
-           awaited(phase::close) || !inbox->empty();
+    return !ticks.empty() || !pending.empty() || awaited(phase::idle) || awaited(phase::poll) ||
+           awaited(phase::check) || awaited(phase::close) || !inbox->empty();
   }
 
   [[nodiscard]] bool can_skip_time() noexcept {
@@ -252,7 +274,7 @@ class loop : private detail::scheduler {
   void leave() noexcept {
     running_ = stopping_ = false;
     set_waiting(phase::main, true);
-    budget = full_budget;
+    slice.renew();
   }
 
   void end_all_tasks() {
@@ -299,6 +321,8 @@ class loop : private detail::scheduler {
 
   rondo::backend backend_ = rondo::backend::automatic;
   std::string backend_reason_;
+  detail::heap_trimmer trimmer_{timers};
+  time_point low_priority_cut_off_ = time_point::max();
   bool running_ = false;
   mutable bool stopping_ = false;
 };

@@ -70,6 +70,8 @@ class operation : public runnable {
   /// Asks for an early end. It runs no task, and does nothing unless the operation is waiting.
   void cancel() noexcept {
     if (stage_ != stage::waiting) return;
+    // Handing a second request down a tree would make n cancels of n tasks quadratic.
+    if (cancel_requested_ && !loop_->shields_broken) return;
     cancel_requested_ = true;
     on_cancel();
   }

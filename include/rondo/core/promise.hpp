@@ -6,6 +6,8 @@
 #include <optional>
 #include <rondo/base/log.hpp>
 #include <rondo/base/result.hpp>
+#include <rondo/base/spare_stack.hpp>
+#include <rondo/core/closure_check.hpp>
 #include <rondo/core/foreign.hpp>
 #include <rondo/core/operation.hpp>
 #include <rondo/core/strand.hpp>
@@ -136,6 +138,7 @@ class promise_base : public frame {
 
   template <awaitable_handle Handle>
   auto await_transform(Handle&& awaited, location at = location::current()) {
+    refuse_temporary_job<Handle>();
     awaiting_at = at;
     if constexpr (quick_awaitable<Handle>)
       return quick_awaiter<std::remove_reference_t<Handle>>(*chain, awaited);
@@ -172,6 +175,11 @@ class unique_frame {
   }
 
   void reset() noexcept { const unique_frame dropped(std::move(*this)); }
+
+  /// The same for a coroutine that has not ended, and so may own a long chain of others.
+  [[gnu::always_inline]] void reset_unfinished() noexcept {
+    if (promise_ != nullptr) destroy_nested(std::exchange(promise_, nullptr)->handle);
+  }
 
   explicit operator bool() const noexcept { return promise_ != nullptr; }
   Promise& operator*() const noexcept { return *promise_; }

@@ -14,6 +14,7 @@
 #include <rondo/core/context.hpp>
 #include <rondo/core/frame.hpp>
 #include <rondo/core/phase.hpp>
+#include <rondo/core/time_slice.hpp>
 #include <rondo/core/timer_queue.hpp>
 #include <string>
 #include <utility>
@@ -88,9 +89,6 @@ class loop_bound : public list_hook<loop_bound> {
 /// The state of one loop, shared with everything that waits on it. `loop` drives it.
 class scheduler {
  public:
-  /// How often tasks may wake others or go on without suspending, each time the loop resumes one.
-  static constexpr int full_budget = 256;
-
   [[nodiscard]] static scheduler& current() {
     if (thread_scheduler == nullptr) throw_no_loop();
     return *thread_scheduler;
@@ -100,13 +98,12 @@ class scheduler {
     return virtual_time ? virtual_now : clock::now();
   }
 
-  [[nodiscard]] bool spend_budget() noexcept {
-    if (budget == 0) return false;
-    --budget;
-    return true;
+  /// Changes once in each iteration, as the poll phase begins. It wraps around.
+  [[nodiscard]] std::uint16_t turn() const noexcept {
+    return static_cast<std::uint16_t>(doing.pulse / 2);
   }
 
-  void wake(runnable& item) noexcept { (spend_budget() ? ticks : pending).push_back(item); }
+  void wake(runnable& item) noexcept { (slice.take_step() ? ticks : pending).push_back(item); }
 
   [[nodiscard]] phase_queue& queue_for(phase which) noexcept {
     return phase_queues[static_cast<std::size_t>(which)];
@@ -146,7 +143,7 @@ class scheduler {
   activity doing;
   intrusive_list<observer> observers;
 
-  int budget = full_budget;
+  time_slice slice;
   /// How many tasks are running inside one another on the stack.
   int nesting = 0;
   /// Never null: between tasks it is `outside_tasks_`.
@@ -165,6 +162,8 @@ class scheduler {
   /// Every task has been cancelled, and new ones start so.
   bool ending = false;
   bool shields_broken = false;
+  /// The cancellation that is being handed down comes from a timeout.
+  bool timing_out = false;
   /// This is a forked child's copy of its parent's loop.
   bool forked = false;
   time_point virtual_now;
@@ -172,7 +171,7 @@ class scheduler {
 
   intrusive_list<runnable> ticks;
   intrusive_list<runnable> pending;
-  /// Only idle, prepare, check and close are waited for.
+  /// That of poll holds `low_priority` waits. Those of main and pending stay empty.
   std::array<phase_queue, static_cast<std::size_t>(phase::timers)> phase_queues;
 
   /// Newest first, so that a task is cancelled before the one that spawned it.

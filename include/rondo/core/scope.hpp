@@ -22,8 +22,7 @@ class [[nodiscard]] scope_operation : public wrapper<Inner> {
 
  private:
   bool start() final {
-    context* const outer = this->loop().current_context();
-    link_->outer = outer != nullptr && link_->hides(*outer) ? outer->outer : ref_ptr(outer);
+    link_->attach_to(this->loop().current_context());
     const context_scope inside(this->loop(), link_.get());
     return wrapper<Inner>::start();
   }

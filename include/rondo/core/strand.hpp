@@ -40,9 +40,11 @@ class strand : private waiter, public operation {
   }
 
   /// Whether an await may finish without suspending. One that does so calls `go_on`.
-  [[nodiscard]] bool may_go_on() const noexcept { return !cancel_requested() && loop().budget > 0; }
+  [[nodiscard]] bool may_go_on() const noexcept {
+    return !cancel_requested() && loop().slice.has_step();
+  }
   bool go_on() const noexcept {
-    static_cast<void>(loop().spend_budget());
+    static_cast<void>(loop().slice.take_step());
     return true;
   }
 
@@ -88,6 +90,8 @@ class strand : private waiter, public operation {
     code_.task = outermost.function;
     if (context* const inherited = loop().current_context()) code_.inherited = ref_ptr(inherited);
     const nesting_guard nested(loop());
+    if (loop().nesting > unchecked_nesting && put_off_start()) [[unlikely]]
+      return false;
     return drive();
   }
 
@@ -112,8 +116,9 @@ class strand : private waiter, public operation {
   }
 
  private:
-  static constexpr int max_hops = 64;
+  static constexpr int max_hops = 32;
   static constexpr int max_nesting = 200;
+  static constexpr int unchecked_nesting = 16;
 
   class nesting_guard {
    public:
@@ -136,7 +141,7 @@ class strand : private waiter, public operation {
 
   // For an operation that finished at once.
   [[gnu::always_inline]] bool must_give_way() noexcept {
-    if (!loop().spend_budget()) [[unlikely]] {
+    if (!loop().slice.take_step()) [[unlikely]] {
       loop().pending.push_back(*awaited_);
       return true;
     }
@@ -150,6 +155,13 @@ class strand : private waiter, public operation {
     if (loop().nesting <= max_nesting) [[likely]]
       return false;
     loop().ticks.push_back(*this);
+    return true;
+  }
+
+  // Tasks that each start the next never suspend, so their starts must count against the slice.
+  [[gnu::noinline]] bool put_off_start() noexcept {
+    if (!loop().slice.out_of_time() && loop().nesting <= max_nesting) return false;
+    loop().wake(*this);
     return true;
   }
 
@@ -186,11 +198,13 @@ class strand : private waiter, public operation {
 
   [[gnu::noinline]] void keep_hopping() noexcept {
     while (hops_left_ == 0) {
-      if (!loop().spend_budget()) {
+      // A task that is awaited begins at once, or what it was called on could be destroyed first.
+      const bool begun = code_.innermost->awaiting_at.line() != 0;
+      if (begun && (loop().slice.out_of_time() || !loop().slice.take_step())) {
         loop().pending.push_back(*this);
         return;
       }
-      hops_left_ = max_hops;
+      hops_left_ = begun ? max_hops : 1;
       loop().doing.function = code_.innermost->function;
       code_.innermost->handle.resume();
     }

@@ -59,7 +59,7 @@ class [[nodiscard]] task {
 
   task(task&&) noexcept = default;
   task& operator=(task&&) noexcept = default;
-  [[gnu::always_inline]] ~task() = default;
+  [[gnu::always_inline]] ~task() { frame_.reset_unfinished(); }
 
  private:
   friend promise_type;

@@ -10,6 +10,45 @@
 
 namespace rondo {
 
+namespace detail {
+
+/// One task-local's value in a chain of contexts. Several chains may share the value.
+class binding final : public context {
+ public:
+  /// `owner` keeps `value` alive.
+  binding(const void* key, void* value, ref_ptr<ref_counted> owner) noexcept
+      : key_(key), value_(value), owner_(std::move(owner)) {}
+
+  [[nodiscard]] void* find(const void* key) noexcept override {
+    return key == key_ ? value_ : nullptr;
+  }
+
+  [[nodiscard]] bool is_binding() const noexcept override { return true; }
+
+  // Keeping the value that this hides would make the chain grow with each task that spawns its
+  // successor.
+  void attach_to(context* chain) override { outer = without_key(chain); }
+
+ private:
+  // It stops at a domain, whose handler can still see the hidden value.
+  ref_ptr<context> without_key(context* chain) const {
+    if (chain == nullptr || !chain->is_binding()) return ref_ptr(chain);
+    const auto& first = static_cast<binding&>(*chain);
+    if (first.key_ == key_) return first.outer;
+    ref_ptr<context> rest = without_key(first.outer.get());
+    if (rest.get() == first.outer.get()) return ref_ptr(chain);
+    const auto copy = make_ref<binding>(first.key_, first.value_, first.owner_);
+    copy->outer = std::move(rest);
+    return copy;
+  }
+
+  const void* key_;
+  void* value_;
+  ref_ptr<ref_counted> owner_;
+};
+
+}  // namespace detail
+
 /// Names a value that a task carries, such as a request id. Every task started inside a `scope`
 /// sees that scope's value, and keeps it alive. Usually a global, which all threads may share.
 template <std::move_constructible T>
@@ -24,7 +63,9 @@ class task_local {
     requires async_function<F, Args...>
   [[nodiscard]] detail::scope_operation<detail::call_operation_for<F, Args...>> scope(
       T value, F&& function, Args&&... args) const {
-    return {detail::make_ref<binding>(this, std::move(value)),
+    refuse_temporary_closure<F, Args...>();
+    const auto stored = detail::make_ref<holder>(std::move(value));
+    return {detail::make_ref<detail::binding>(this, std::addressof(stored->value), stored),
             detail::call_operation_for<F, Args...>(std::in_place, std::forward<F>(function),
                                                    std::forward<Args>(args)...)};
   }
@@ -39,19 +80,10 @@ class task_local {
   }
 
  private:
-  class binding final : public detail::context {
-   public:
-    binding(const task_local* key, T&& value) : key_(key), value_(std::move(value)) {}
-    [[nodiscard]] void* find(const void* key) noexcept override {
-      return key == key_ ? std::addressof(value_) : nullptr;
-    }
-    [[nodiscard]] bool hides(context& other) const noexcept override {
-      return other.find(key_) != nullptr;
-    }
+  struct holder final : detail::ref_counted {
+    explicit holder(T&& given) : value(std::move(given)) {}
 
-   private:
-    const task_local* key_;
-    T value_;
+    T value;
   };
 };
 

@@ -92,6 +92,12 @@ class tick_wait final : public operation {
   return detail::phase_wait(phase::prepare);
 }
 
+/// Resumes at the end of a poll phase, first come, first served. Each iteration gives such tasks
+/// only a share of its time, so that a burst of costly steps does not hold up the rest.
+[[nodiscard]] inline detail::phase_wait low_priority() noexcept {
+  return detail::phase_wait(phase::poll);
+}
+
 [[nodiscard]] inline phase current_phase() {
   return detail::scheduler::current().doing.current_phase;
 }

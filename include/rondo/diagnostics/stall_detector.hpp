@@ -4,7 +4,6 @@
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
-#include <cstdio>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -36,7 +35,7 @@ struct stall {
 /// gone `threshold` without polling, it reports that once, while the loop is still blocked.
 class stall_detector {
  public:
-  /// `on_stall` runs on the detector's thread. By default the text goes to stderr.
+  /// `on_stall` runs on the detector's thread. By default the text is logged.
   explicit stall_detector(delay threshold, std::function<void(const stall&)> on_stall = print)
       : threshold_(threshold.length()),
         on_stall_(std::move(on_stall)),
@@ -46,7 +45,7 @@ class stall_detector {
   }
 
  private:
-  static void print(const stall& found) { std::fprintf(stderr, "rondo: %s\n", found.text.c_str()); }
+  static void print(const stall& found) { write_log(log_level::warning, found.text); }
 
   void watch(const std::stop_token& stop) {
     const duration period = std::min<duration>(threshold_ / 4, std::chrono::seconds(1));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <csignal>
 #include <cstddef>
-#include <cstdio>
 #include <rondo/core/activity.hpp>
 #include <rondo/core/job.hpp>
 #include <rondo/diagnostics/task_tree.hpp>
@@ -60,17 +59,16 @@ inline task<> dump_on_each_signal(signal_watcher signals);
   return text;
 }
 
-/// From now on, writes `dump_tasks()` to stderr whenever `signal` arrives. It keeps nothing alive.
+/// From now on, logs `dump_tasks()` whenever `signal` arrives. It keeps nothing alive.
 /// Cancel the job to stop it.
 inline job<> dump_tasks_on_signal(int signal = SIGUSR1) {
-  return spawn(detail::dump_on_each_signal, signal_watcher(signal).unref());
+  return spawn_background(detail::dump_on_each_signal, signal_watcher(signal).unref());
 }
 
 inline task<> detail::dump_on_each_signal(signal_watcher signals) {
   while (true) {
     co_await signals;
-    const std::string text = dump_tasks();
-    std::fputs(text.c_str(), stderr);
+    log_report(log_level::info, dump_tasks());
   }
 }
 

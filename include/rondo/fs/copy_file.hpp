@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdio>
 #include <limits>
+#include <optional>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/open.hpp>
@@ -95,29 +96,63 @@ inline file_job<> copy_regular_file(const std::string& what, int from,
           }};
 }
 
+/// Whether a file that exists cannot be replaced, yet might be written: it is a mount point, or its
+/// folder is not the caller's to change.
+inline bool forbids_replacing(std::error_code code) noexcept {
+  return code == std::errc::device_or_resource_busy || code == std::errc::read_only_file_system ||
+         code == std::errc::permission_denied || code == std::errc::operation_not_permitted;
+}
+
+inline task<> copy_open_file(fs::file& source, std::string what, fs::path to,
+                             fs::copy_options options) {
+  const fs::file_status status = co_await source.stat();
+  const result<fs::file_status> old = co_await as_result(fs::stat(to));
+  if (!old && old.error() != std::errc::no_such_file_or_directory) throw error(old.error(), what);
+  if (status.is_directory() || (old && old->is_directory())) throw_errno(EISDIR, what);
+  if (old && options.exclusive) throw_errno(EEXIST, what);
+  if (old && old->is_same_file(status)) throw_errno(EINVAL, what + ", the same file");
+
+  std::optional<named_descriptor> named;
+  if (old) named = co_await find_named_descriptor(what, to);
+  if (stdio_stream* const standard = named ? named->standard_stream() : nullptr) {
+    co_await rondo::copy(source, *standard);
+    co_return;
+  }
+  if (status.is_regular_file() && (!old || old->is_regular_file()) && !named) {
+    try {
+      co_return co_await copy_regular_file(what, source.native_handle(), status, to, options);
+    } catch (const error& failure) {
+      if (!old || !forbids_replacing(failure.code())) throw;
+    }
+    co_await source.seek(0);
+  }
+  const bool appends = named && named->appends;
+  auto opening = as_result(fs::open(to, {.write = true,
+                                         .append = appends,
+                                         .create = true,
+                                         .exclusive = options.exclusive,
+                                         .truncate = !appends}));
+  result<fs::file> sink = co_await opening;
+  if (!sink) throw error(sink.error(), what);
+  // A regular file that has been emptied must not be left half-written by a cancellation.
+  if (status.is_regular_file() && old && old->is_regular_file())
+    co_await shield(rondo::copy(source, *sink));
+  else
+    co_await rondo::copy(source, *sink);
+  co_await shield(sink->close());
+}
+
 }  // namespace detail
 
 namespace fs {
 
 /// Copies a file in constant memory, keeping its holes. The copy appears whole or not at all,
-/// unless either end is a FIFO or a device. A new one gets the source's mode, less the umask.
+/// wherever the destination can be replaced. A new one gets the source's mode, less the umask.
 inline task<> copy_file(path from, path to, copy_options options = {}) {
-  const std::string what = "copy " + from.native() + " to " + to.native();
   file source = co_await open(from);
-  const file_status status = co_await source.stat();
-  const result<file_status> old = co_await as_result(fs::stat(to));
-  if (!old && old.error() != std::errc::no_such_file_or_directory) throw error(old.error(), what);
-  if (status.is_directory() || (old && old->is_directory())) detail::throw_errno(EISDIR, what);
-  if (old && options.exclusive) detail::throw_errno(EEXIST, what);
-  if (old && old->is_same_file(status)) detail::throw_errno(EINVAL, what + ", the same file");
-  if (status.is_regular_file() && (!old || old->is_regular_file())) {
-    co_await detail::copy_regular_file(what, source.native_handle(), status, to, options);
-    co_return;
-  }
-  file sink = co_await open(
-      to, {.write = true, .create = true, .exclusive = options.exclusive, .truncate = true});
-  co_await rondo::copy(source, sink);
-  co_await shield(sink.close());
+  co_await detail::copy_open_file(source, "copy " + from.native() + " to " + to.native(), to,
+                                  options);
+  if (!state_of(source).is_local()) co_await shield(source.close());
 }
 
 }  // namespace fs

@@ -83,6 +83,7 @@ class file : public detail::file_handle<file> {
 
   /// Cuts the file to `size`, or extends it with a hole. The position does not move.
   detail::file_job<> truncate(std::uint64_t size) {
+    state().torn = false;
     return {"truncate", state(), [size](const detail::job_step& step) {
               step.check(::ftruncate(step.fd, static_cast<off_t>(size)));
             }};
@@ -91,6 +92,7 @@ class file : public detail::file_handle<file> {
   /// Sets the current position, as `lseek` does, and gives it. Await earlier reads and writes
   /// first.
   detail::file_job<std::uint64_t> seek(std::int64_t offset, int whence = SEEK_SET) {
+    state().torn = false;
     return {"seek", state(), [offset, whence](const detail::job_step& step) {
               return static_cast<std::uint64_t>(step.check(::lseek(step.fd, offset, whence)));
             }};

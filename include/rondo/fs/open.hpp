@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <chrono>
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/fs/path.hpp>
@@ -43,10 +44,11 @@ inline int open_flags(const fs::open_options& options) noexcept {
   return bits | options.flags | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
 }
 
-class [[nodiscard]] open_operation final : public path_call {
+class [[nodiscard]] open_operation final : public path_call, private timer_entry {
  public:
   open_operation(const fs::path& opened, const fs::open_options& options)
-      : path_call(opcode::open, "open", opened, open_flags(options), options.mode) {}
+      : path_call(opcode::open, "open", opened, open_flags(options), options.mode),
+        waits_for_lease_((options.flags & O_NONBLOCK) == 0) {}
 
   fs::file value() {
     fs::file opened = fs::file::adopt(std::move(opened_), name());
@@ -62,11 +64,22 @@ class [[nodiscard]] open_operation final : public path_call {
   }
 
   bool advance() noexcept override {
-    opened_.reset(result);
-    return true;
+    opened_ = own_new_fd(result);
+    return opened_ || fail(errno);
+  }
+
+  // The holder of a lease has now been told to give it up. The kernel breaks it if that takes long.
+  bool will_retry() noexcept override {
+    if (waits_for_lease_) loop().timers.arm(*this, loop().now() + std::chrono::milliseconds(5));
+    return waits_for_lease_;
+  }
+
+  void on_due() noexcept override {
+    if (waiting() && !try_submit()) finish_now();
   }
 
   unique_fd opened_;
+  bool waits_for_lease_;
 };
 
 }  // namespace detail

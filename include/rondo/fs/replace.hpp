@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/fs/links.hpp>
 #include <rondo/fs/operations.hpp>
 #include <rondo/fs/temporary.hpp>
 #include <string>
@@ -18,18 +19,6 @@
 
 namespace rondo {
 namespace detail {
-
-/// Blocks. Where a write to `name` would land, even if nothing is there yet.
-inline fs::path follow_links(const job_step& step, fs::path name) {
-  constexpr int most_links = 40;
-  for (int count = 0; count < most_links; ++count) {
-    std::error_code not_a_link;
-    const fs::path next = std::filesystem::read_symlink(name, not_a_link);
-    if (not_a_link) return name;
-    name = name.parent_path() / next;
-  }
-  step.fail(ELOOP);
-}
 
 /// A file that is written beside its target, and then takes its place or vanishes. It blocks.
 class staged_file {
@@ -42,6 +31,8 @@ class staged_file {
     if (replaces_ && S_ISDIR(old_.st_mode)) step.fail(EISDIR);
     if (replaces_ && !S_ISREG(old_.st_mode))
       throw_errno(EINVAL, step.what + ", which is not a regular file");
+    if (is_descriptor_link(target_))
+      throw_errno(EINVAL, step.what + ", which stands for an open descriptor");
     // Renaming needs no right to the file, but a write-protected one should stay as it is.
     if (replaces_) step.check(::faccessat(AT_FDCWD, target_.c_str(), W_OK, AT_EACCESS));
     std::tie(file_, name_) =
@@ -83,6 +74,7 @@ class staged_file {
       step_.check(::link(name_.c_str(), target_.c_str()));
       return;
     }
+    if (result < 0 && errno == EBUSY) throw_errno(EBUSY, step_.what + ", which is a mount point");
     step_.check(result);
     name_.clear();
   }

@@ -59,7 +59,8 @@ class [[nodiscard]] sendfile_operation final : public whole_write {
 
   int attempt() noexcept override {
     auto at = static_cast<off_t>(offset_ + sent_);
-    const int sent = without_sigpipe([&] { return ::sendfile(fd(), from_, &at, count_ - sent_); });
+    const int sent =
+        without_signal(SIGPIPE, [&] { return ::sendfile(fd(), from_, &at, count_ - sent_); });
     return sent == -EINVAL || sent == -ENOSYS ? 0 : sent;
   }
 

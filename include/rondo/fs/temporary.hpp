@@ -39,7 +39,7 @@ inline std::pair<unique_fd, std::string> create_unique_file(const job_step& step
                                                             unsigned mode) {
   unique_fd made;
   std::string name = create_uniquely(step, prefix, [&made, mode](const char* text) {
-    made.reset(::open(text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    made = own_new_fd(::open(text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode));
     return made.get();
   });
   return {std::move(made), std::move(name)};

@@ -3,6 +3,7 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdint>
@@ -21,6 +22,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace rondo {
 namespace fs {
@@ -58,12 +60,12 @@ inline task<> close_on_worker(unique_fd descriptor) {
 class watch_state final : public io_state {
  public:
   watch_state()
-      : io_state(unique_fd(check(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-                                 "make a watcher, within fs.inotify.max_user_instances")),
+      : io_state(own_new_fd(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
+                            "make a watcher, within fs.inotify.max_user_instances"),
                  descriptor_kind::nonblocking) {}
 
   [[nodiscard]] std::string name() const override {
-    return watched_.size() == 1 ? watched_.begin()->second.native() : "files";
+    return watched_.size() == 1 ? watched_.begin()->second.front().native() : "files";
   }
 
   // The kernel takes some 10 ms to retire the watches, and `close` waits for that.
@@ -71,7 +73,7 @@ class watch_state final : public io_state {
     unique_fd descriptor = release();
     if (!descriptor || owner() == nullptr || owner()->forked) return;
     try {
-      spawn(close_on_worker, std::move(descriptor));
+      spawn_background(close_on_worker, std::move(descriptor));
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is closed here instead.
     }
   }
@@ -87,19 +89,24 @@ class watch_state final : public io_state {
     if (!self->is_open()) throw error(errc::closed, what);
     const int id = ::inotify_add_watch(self->fd.get(), name.c_str(), wanted);
     if (id < 0 && errno == ENOSPC) throw_errno(ENOSPC, what + ", past fs.inotify.max_user_watches");
-    self->watched_.insert_or_assign(check(id, what), std::move(name));
+    const auto [watch, is_new] = self->watched_.try_emplace(check(id, what), std::vector{name});
+    if (!is_new && std::ranges::count(watch->second, name) == 0) watch->second.push_back(name);
   }
 
   bool remove(const fs::path& name) {
-    return std::erase_if(watched_, [&](const auto& watch) {
-             if (watch.second == name) ::inotify_rm_watch(fd.get(), watch.first);
-             return watch.second == name;
-           }) > 0;
+    std::erase_if(ready_, [&name](const auto& each) { return each.first == name; });
+    std::size_t removed = 0;
+    for (auto watch = watched_.begin(); watch != watched_.end();) {
+      removed += std::erase(watch->second, name);
+      if (watch->second.empty()) ::inotify_rm_watch(fd.get(), watch->first);
+      watch = watch->second.empty() ? watched_.erase(watch) : std::next(watch);
+    }
+    return removed > 0;
   }
 
   /// Gives 0, or a negated `errno`.
   int take(fs::watch_event& event) {
-    while (true) {
+    while (ready_.empty()) {
       if (unread_.empty()) {
         const int count = result_of(::read(fd.get(), bytes_.data(), bytes_.size()));
         if (count < 0) return count;
@@ -107,10 +114,12 @@ class watch_state final : public io_state {
       }
       inotify_event raw{};
       std::memcpy(&raw, unread_.data(), sizeof raw);
-      const bool reported = translate(raw, raw.len > 0 ? &unread_[sizeof raw] : nullptr, event);
+      ready_ = translate(raw, raw.len > 0 ? &unread_[sizeof raw] : nullptr);
       unread_.remove_prefix(sizeof raw + raw.len);
-      if (reported) return 0;
     }
+    event = std::move(ready_.front().second);
+    ready_.erase(ready_.begin());
+    return 0;
   }
 
  private:
@@ -123,20 +132,24 @@ class watch_state final : public io_state {
     return fs::change::removed;
   }
 
-  bool translate(const inotify_event& raw, const char* entry, fs::watch_event& event) {
-    if ((raw.mask & IN_Q_OVERFLOW) != 0) {
-      event = {};
-      return true;
-    }
+  /// Events, each after the path that was added.
+  using event_list = std::vector<std::pair<fs::path, fs::watch_event>>;
+
+  event_list translate(const inotify_event& raw, const char* entry) {
+    if ((raw.mask & IN_Q_OVERFLOW) != 0) return event_list(1);
     if ((raw.mask & IN_IGNORED) != 0) watched_.erase(raw.wd);
-    const auto watch = watched_.find(raw.wd);
-    if (watch == watched_.end()) return false;
-    event = {to_change(raw.mask), watch->second, raw.cookie};
-    if (entry != nullptr) event.path /= entry;
-    return true;
+    event_list events;
+    if (const auto watch = watched_.find(raw.wd); watch != watched_.end())
+      for (const fs::path& name : watch->second)
+        events.emplace_back(
+            name, fs::watch_event{to_change(raw.mask), entry != nullptr ? name / entry : name,
+                                  raw.cookie});
+    return events;
   }
 
-  std::map<int, fs::path> watched_;
+  /// The kernel has one watch for a file, however many names lead to it.
+  std::map<int, std::vector<fs::path>> watched_;
+  event_list ready_;
   std::array<char, 4096> bytes_{};
   std::string_view unread_;
 };

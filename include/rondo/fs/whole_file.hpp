@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <rondo/base/bytes.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
+#include <rondo/fs/links.hpp>
 #include <rondo/fs/open.hpp>
 #include <rondo/fs/path.hpp>
 #include <rondo/sync/shield.hpp>
@@ -32,6 +34,7 @@ inline task<std::string> read_file(path name, std::size_t limit = default_read_l
     const std::size_t count = co_await source.read({&bytes[size], bytes.size() - size});
     if (count == 0) {
       bytes.resize(size);
+      if (!state_of(source).is_local()) co_await shield(source.close());
       co_return bytes;
     }
     size += count;
@@ -41,15 +44,26 @@ inline task<std::string> read_file(path name, std::size_t limit = default_read_l
 }
 
 /// Creates or empties a file and writes `bytes`, which must outlive the await. Once the file has
-/// been emptied, a cancellation waits for the write.
+/// been emptied, a cancellation waits for the write. A path such as `/dev/stdout` adds to that
+/// stream.
 inline task<> write_file(path name, const_bytes bytes) {
-  file target = co_await open(name, {.write = true, .create = true, .truncate = true});
+  open_options how{.write = true, .create = true, .truncate = true, .flags = O_NOFOLLOW};
+  result<file> opened = co_await as_result(open(name, how));
+  if (opened.error() == std::errc::too_many_symbolic_link_levels) {
+    const auto named = co_await detail::find_named_descriptor("open " + name.native(), name);
+    if (stdio_stream* const standard = named ? named->standard_stream() : nullptr)
+      co_return co_await standard->write(bytes);
+    const bool appends = named && named->appends;
+    how = {.write = true, .append = appends, .create = true, .truncate = !appends};
+    opened = co_await open(name, how);
+  }
+  if (!opened) throw error(opened.error(), "open " + name.native());
   // The reader of a FIFO may never come back for more.
-  if (state_of(target).pollable)
-    co_await target.write(bytes);
+  if (state_of(*opened).pollable)
+    co_await opened->write(bytes);
   else
-    co_await shield(target.write(bytes));
-  co_await shield(target.close());
+    co_await shield(opened->write(bytes));
+  co_await shield(opened->close());
 }
 
 }  // namespace rondo::fs

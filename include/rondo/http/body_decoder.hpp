@@ -10,20 +10,21 @@
 #include <rondo/http/head_scanner.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/syntax.hpp>
+#include <string>
 #include <string_view>
 #include <system_error>
 
 namespace rondo::http {
 
-/// Takes the framing off one body, strictly to RFC 9112. It does no I/O, and keeps nothing of its
-/// input but the trailers and a line that is not yet whole.
+/// Takes the framing off one body, strictly to RFC 9112 unless that is `lenient`. It does no I/O,
+/// and keeps nothing of its input but the trailers and a line that is not yet whole.
 class body_decoder {
  public:
   /// The most that a chunk's size and extensions may take.
   static constexpr std::size_t max_chunk_line = 4096;
 
   explicit body_decoder(framing body, std::size_t max_trailers = default_max_head) noexcept
-      : remaining_(body.length), trailer_room_(max_trailers), by_(body.by) {
+      : remaining_(body.length), trailer_room_(max_trailers), by_(body.by), lenient_(body.lenient) {
     if (by_ == framing::kind::until_close) remaining_ = UINT64_MAX;
     if (by_ == framing::kind::chunked)
       stage_ = stage::size_line;
@@ -56,12 +57,16 @@ class body_decoder {
   [[nodiscard]] std::uint64_t announced() const noexcept {
     return by_ == framing::kind::until_close ? 0 : remaining_;
   }
+  /// Whether it has let something pass that RFC 9112 does not allow.
+  [[nodiscard]] bool was_irregular() const noexcept { return irregular_; }
+
   [[nodiscard]] headers_view trailers() const noexcept { return trailers_; }
 
  private:
   enum class stage : std::uint8_t { size_line, data_cr, data_lf, trailer_line, data, done, failed };
 
   void decode_framing(std::string_view& input) {
+    if (stage_ == stage::data_cr && input.front() == '\n' && tolerate()) stage_ = stage::data_lf;
     if (stage_ == stage::data_cr) return expect(input, "\r", stage::data_lf);
     if (stage_ == stage::data_lf) return expect(input, "\n", stage::size_line);
     const bool is_size = stage_ == stage::size_line;
@@ -88,11 +93,27 @@ class body_decoder {
     stage_ = next;
   }
 
+  bool tolerate() noexcept {
+    irregular_ = lenient_;
+    return lenient_;
+  }
+
+  static bool is_padding_or_extension(std::string_view rest) noexcept {
+    rest = internal::trim(internal::without_line_end(rest));
+    return (rest.empty() || rest.front() == ';') && internal::value_chars.covers(rest);
+  }
+
+  static bool are_extensions(std::string_view rest) noexcept {
+    while (rest != internal::crlf)
+      if (!skip_extension(rest)) return false;
+    return true;
+  }
+
   void parse_size(std::string_view line) noexcept {
+    if (internal::blanks.has(line.front()) && tolerate()) internal::blanks.take(line);
     const auto size = internal::to_count(internal::hex_digits.take(line), 16);
-    if (!size) return fail(errc::bad_chunk);
-    while (line != internal::crlf)
-      if (!skip_extension(line)) return fail(errc::bad_chunk);
+    if (!size || !(are_extensions(line) || (is_padding_or_extension(line) && tolerate())))
+      return fail(errc::bad_chunk);
     remaining_ = *size;
     stage_ = remaining_ > 0 ? stage::data : stage::trailer_line;
   }
@@ -115,6 +136,9 @@ class body_decoder {
 
   void parse_trailer(std::string_view line) {
     trailer_room_ -= line.size();
+    std::string mended;
+    if (!line.ends_with(internal::crlf) && tolerate())
+      line = mended.append(internal::without_line_end(line)).append(internal::crlf);
     if (line == internal::crlf)
       stage_ = stage::done;
     else if (const std::optional<field> next = internal::take_field(line))
@@ -131,6 +155,8 @@ class body_decoder {
   std::uint64_t remaining_;
   std::size_t trailer_room_;
   framing::kind by_;
+  bool lenient_;
+  bool irregular_ = false;
   stage stage_ = stage::data;
   errc fault_ = internal::fine;
   buffer partial_;

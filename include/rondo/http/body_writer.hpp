@@ -10,6 +10,7 @@
 #include <rondo/http/headers.hpp>
 #include <rondo/http/outbox.hpp>
 #include <rondo/sync/mutex.hpp>
+#include <rondo/sync/wait_scope.hpp>
 #include <string_view>
 #include <utility>
 
@@ -19,34 +20,57 @@ namespace rondo::http {
 /// as the writing task suspends. Once the client has gone, writes fail.
 class body_writer {
  public:
-  body_writer(internal::outbox& output, framing body) : output_(output), framing_(body) {}
+  body_writer(internal::outbox& output, framing body, wait_scope& waits)
+      : output_(output), waits_(waits), framing_(body) {}
   body_writer(body_writer&&) = delete;
   ~body_writer() = default;
 
   /// Waits while the client is behind. Concurrent writes go out whole, in await order. One that is
   /// cancelled part-way fails all later writes with `rondo::errc::torn_write`.
   task<> write(const_bytes bytes) {
-    permit turn = turn_.try_lock();
-    if (!turn) turn = co_await turn_.lock();
-    admit(bytes.size());
-    while (!bytes.empty()) {
-      if (output_.room() == 0) co_await output_.await_room();
-      require_client();
-      const std::string_view slice = bytes.view().substr(0, output_.room());
-      output_.append_content(slice, chunked());
-      written_ += slice.size();
-      bytes.remove_prefix(slice.size());
-      torn_ = !bytes.empty();
+    if (turn_.is_locked() || bytes.size() > output_.room()) {
+      co_await waits_.guard(write_in_turn(bytes));
+    } else {
+      admit(bytes.size());
+      append(bytes.view());
     }
   }
 
   /// Writes `count` bytes of a file from `offset`, without a copy where the stream allows. A file
   /// that ends first fails the connection.
   task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
+    return waits_.guard_task(send_file_in_turn(from, offset, count));
+  }
+
+  /// Ends the body, after earlier writes. Returning from the producer does so too.
+  task<> shutdown() { return waits_.guard_task(end_in_turn()); }
+
+  /// Sent at the end of a chunked body, and otherwise dropped.
+  [[nodiscard]] headers& trailers() noexcept { return trailers_; }
+
+ private:
+  void append(std::string_view slice) {
+    if (!slice.empty()) output_.append_content(slice, chunked());
+    written_ += slice.size();
+  }
+
+  task<> write_in_turn(const_bytes bytes) {
+    const permit turn = co_await turn_.lock();
+    admit(bytes.size());
+    while (!bytes.empty()) {
+      if (output_.room() == 0) co_await output_.await_room();
+      require_client();
+      const std::string_view slice = bytes.view().substr(0, output_.room());
+      append(slice);
+      bytes.remove_prefix(slice.size());
+      torn_ = !bytes.empty();
+    }
+  }
+
+  task<> send_file_in_turn(fs::file& from, std::uint64_t offset, std::uint64_t count) {
     // Each slice has the whole write timeout.
     constexpr std::uint64_t slice_size = std::uint64_t{256} * 1024;
-    permit turn = turn_.try_lock();
-    if (!turn) turn = co_await turn_.lock();
+    const permit turn = co_await turn_.lock();
     admit(count);
     if (count == 0) co_return;
     torn_ = true;
@@ -60,10 +84,8 @@ class body_writer {
     torn_ = false;
   }
 
-  /// Ends the body, after earlier writes. Returning from the producer does so too.
-  task<> shutdown() {
-    permit turn = turn_.try_lock();
-    if (!turn) turn = co_await turn_.lock();
+  task<> end_in_turn() {
+    const permit turn = co_await turn_.lock();
     if (ended_) co_return;
     admit(0);
     if (sized() && written_ < framing_.length)
@@ -72,10 +94,6 @@ class body_writer {
     ended_ = true;
   }
 
-  /// Sent at the end of a chunked body, and otherwise dropped.
-  [[nodiscard]] headers& trailers() noexcept { return trailers_; }
-
- private:
   [[nodiscard]] bool chunked() const noexcept { return framing_.by == framing::kind::chunked; }
   [[nodiscard]] bool sized() const noexcept { return framing_.by == framing::kind::sized; }
 
@@ -92,6 +110,7 @@ class body_writer {
   }
 
   internal::outbox& output_;
+  wait_scope& waits_;
   framing framing_;
   std::uint64_t written_ = 0;
   headers trailers_;

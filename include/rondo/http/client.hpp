@@ -10,6 +10,7 @@
 #include <rondo/http/client_request.hpp>
 #include <rondo/http/connection_pool.hpp>
 #include <rondo/http/exchange.hpp>
+#include <rondo/sync/shield.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,25 +18,34 @@
 namespace rondo::http {
 
 /// A response whose body is still to be read. Reading that to its end frees the connection for
-/// another request; destroying the response sooner closes the connection. It must outlive the
-/// awaits of its body, and may outlive its client.
+/// another request; destroying the response sooner closes the connection, and ends an await of its
+/// body with `rondo::errc::closed`. It may outlive its client.
 class client_response {
  public:
+  client_response(client_response&&) noexcept = default;
+
+  client_response& operator=(client_response other) noexcept {
+    std::swap(exchange_, other.exchange_);
+    return *this;
+  }
+
+  ~client_response() { internal::exchange::abandon(exchange_); }
+
   [[nodiscard]] int status() const noexcept { return exchange_->head.status; }
   /// Whether the status is 2xx.
   [[nodiscard]] bool ok() const noexcept { return status() / 100 == 2; }
   [[nodiscard]] const std::string& reason() const noexcept { return exchange_->head.reason; }
-  [[nodiscard]] headers_view headers() const noexcept { return exchange_->head.headers; }
+  [[nodiscard]] const headers_view headers() const noexcept { return exchange_->head.headers; }
   /// Where it came from, after any redirects.
   [[nodiscard]] const http::url& url() const noexcept { return exchange_->asked.url(); }
   [[nodiscard]] body_reader& body() noexcept { return exchange_->body(); }
 
  private:
   friend class client;
-  explicit client_response(std::unique_ptr<internal::exchange> done) noexcept
+  explicit client_response(std::shared_ptr<internal::exchange> done) noexcept
       : exchange_(std::move(done)) {}
 
-  std::unique_ptr<internal::exchange> exchange_;
+  std::shared_ptr<internal::exchange> exchange_;
 };
 
 /// Sends requests for the tasks of one loop, over connections that it keeps for reuse. Copies share
@@ -53,7 +63,7 @@ class client {
   task<client_response> post(url address, content body, std::string_view content_type) const {
     return send(client_request("POST", std::move(address))
                     .with("Content-Type", content_type)
-                    .with_body(std::move(body)));
+                    .with_body(body));
   }
 
  protected:
@@ -65,7 +75,7 @@ class client {
                                      client_request asked) {
     const client_options& options = pool->options;
     for (std::size_t followed = 0;; ++followed) {
-      auto current = std::make_unique<internal::exchange>(pool, std::move(asked));
+      auto current = std::make_shared<internal::exchange>(pool, std::move(asked));
       co_await current->perform();
       const int status = current->head.status;
       const std::optional<std::string_view> location = current->head.headers.get("Location");
@@ -78,6 +88,7 @@ class client {
           !options.allow_insecure_redirects)
         throw error(errc::insecure_redirect, current->describe());
       current->discard_body();
+      co_await shield(current->end_upload());
       asked = std::move(current->asked);
       asked.follow(status, std::move(next));
     }

@@ -39,7 +39,7 @@ class socket_link final : public client_link {
   socket_link(Stream socket, delay write_timeout)
       : state_(std::make_shared<state>(std::move(socket), write_timeout)) {
     report_room_early(lowest_layer(state_->socket));
-    spawn(pump, state_);
+    spawn_background(pump, state_);
   }
   ~socket_link() override {
     try {
@@ -52,6 +52,8 @@ class socket_link final : public client_link {
   [[nodiscard]] outbox& output() noexcept override { return state_->output; }
 
   [[nodiscard]] bool is_quiet() const override {
+    if constexpr (requires { state_->socket.has_buffered_input(); })
+      if (state_->socket.has_buffered_input()) return false;
     char byte = 0;
     const int fd = lowest_layer(state_->socket).native_handle();
     return ::recv(fd, &byte, 1, MSG_PEEK | MSG_DONTWAIT) < 0 && errno == EAGAIN;

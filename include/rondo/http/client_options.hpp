@@ -18,10 +18,11 @@ struct client_options {
   std::size_t max_redirects = 10;
   /// Whether a redirect may lead from https to http.
   bool allow_insecure_redirects = false;
-  /// In use at once. Further requests wait their turn.
+  /// In use at once. Further requests wait their turn. A response that is left unread stops
+  /// counting.
   std::size_t max_connections = 1024;
   /// Kept for later requests, to all origins together.
-  std::size_t max_idle_connections = 256;
+  std::size_t max_idle_connections = max_connections;
 
   /// For a turn, and then again for the lookup, the connect and the TLS handshake together.
   delay connect_timeout = std::chrono::seconds(30);

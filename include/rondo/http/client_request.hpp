@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <concepts>
+#include <exception>
 #include <functional>
+#include <memory>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
@@ -19,7 +21,18 @@
 namespace rondo::http {
 namespace internal {
 class upload;
-}
+
+/// The outcome of one read of a request's source.
+struct upload_piece {
+  upload_piece() noexcept = default;
+
+  /// Empty at the end, which is when there are trailers.
+  buffer bytes;
+  headers trailers;
+  std::exception_ptr failure;
+};
+
+}  // namespace internal
 
 /// What a client sends. The client adds the framing, and Host unless that is set.
 class [[nodiscard]] client_request {
@@ -31,9 +44,9 @@ class [[nodiscard]] client_request {
       throw error(errc::bad_request_line, "use the method " + internal::quote(method));
   }
 
-  /// The same request with a field set; see `headers::set`.
+  /// The same request with one more field; see `headers::merge`.
   client_request with(std::string_view name, std::string_view value) && {
-    headers_.set(name, value);
+    headers_.merge(name, value);
     return std::move(*this);
   }
 
@@ -45,18 +58,29 @@ class [[nodiscard]] client_request {
   }
 
   client_request with_body(content body) && {
-    body_ = std::move(body);
+    body_ = internal::stored_content(body);
     source_ = nullptr;
     return std::move(*this);
   }
 
   /// The body is all that `source` gives, chunked unless Content-Length is set, and then its
-  /// `trailers()` if it has such. It is read only while the response or its body is awaited, and
-  /// must outlive those awaits.
+  /// `trailers()` if it has such. A read begins only while the response or its body is awaited, and
+  /// is cancelled only when the upload is given up. `source` must outlive the response.
   template <readable_stream Source>
   client_request with_stream(Source& source) && {
     body_ = {};
-    source_ = [&source](http::headers& trailers) { return next_of(source, trailers); };
+    source_ = [&source] { return next_of(source); };
+    return std::move(*this);
+  }
+
+  /// The same with a source of its own, which lasts until its last read has ended.
+  template <readable_stream Source>
+    requires std::is_object_v<Source>
+  client_request with_stream(Source&& source) && {
+    body_ = {};
+    source_ = [owned = std::make_shared<Source>(std::forward<Source>(source))] {
+      return next_of(*owned);
+    };
     return std::move(*this);
   }
 
@@ -76,10 +100,11 @@ class [[nodiscard]] client_request {
   friend class client;
 
   template <readable_stream Source>
-  static task<buffer> next_of(Source& source, http::headers& trailers) {
-    buffer piece = co_await rondo::receive(source);
+  static task<internal::upload_piece> next_of(Source& source) {
+    internal::upload_piece piece;
+    piece.bytes = co_await rondo::receive(source);
     if constexpr (requires { headers_view(source.trailers()); })
-      if (piece.empty()) trailers = http::headers(source.trailers());
+      if (piece.bytes.empty()) piece.trailers = http::headers(source.trailers());
     co_return piece;
   }
 
@@ -114,8 +139,8 @@ class [[nodiscard]] client_request {
   http::url url_;
   http::headers headers_;
   std::vector<std::string> secrets_;
-  content body_;
-  std::function<task<buffer>(http::headers& trailers)> source_;
+  internal::stored_content body_;
+  std::function<task<internal::upload_piece>()> source_;
 };
 
 }  // namespace rondo::http

@@ -19,6 +19,13 @@ struct validators {
   /// Strong, with its quotes.
   std::string tag;
   std::chrono::sys_seconds modified;
+  /// Whether `modified` would differ after any change.
+  bool date_is_telling = true;
+
+  /// An earlier or a later date may be that of another version, as after a release is rolled back.
+  [[nodiscard]] bool is_dated(std::optional<std::chrono::sys_seconds> date) const noexcept {
+    return date_is_telling && date == modified;
+  }
 };
 
 /// Whether the fields of that name list `tag`, or its weak form if that is allowed.
@@ -51,8 +58,7 @@ inline int check_preconditions(headers_view fields, const validators& current) {
   }
   if (fields.contains("If-None-Match"))
     return lists_tag(fields, "If-None-Match", current.tag, true) ? 304 : 200;
-  const auto known = date_in(fields, "If-Modified-Since");
-  return known && current.modified <= *known ? 304 : 200;
+  return current.is_dated(date_in(fields, "If-Modified-Since")) ? 304 : 200;
 }
 
 struct byte_range {
@@ -74,7 +80,7 @@ inline std::optional<byte_range> choose_range(headers_view fields, const validat
   std::string_view list = fields.get("Range").value_or("");
   if (!same_name(take_until(list, '='), "bytes") || size == 0) return std::nullopt;
   const auto version = fields.get("If-Range");
-  if (version && *version != current.tag && parse_date(*version) != current.modified)
+  if (version && *version != current.tag && !current.is_dated(parse_date(*version)))
     return std::nullopt;
   std::string_view spec = take_member(list);
   if (!take_member(list).empty() || spec.find('-') == npos) return std::nullopt;

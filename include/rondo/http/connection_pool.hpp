@@ -57,7 +57,17 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
     link->input().trim();
     idle_.push_back({std::move(origin), std::move(link), options.idle_timeout.after(now())});
     if (idle_.size() > options.max_idle_connections) idle_.pop_front();
-    if (!std::exchange(sweeping_, true)) sweeper_ = spawn(sweep, weak_from_this());
+    if (!std::exchange(sweeping_, true)) sweeper_ = spawn_background(sweep, weak_from_this());
+  }
+
+  /// Holds the turn of a response until its body is first read. If that does not happen soon, the
+  /// turn is released: the program may be waiting for the other requests, as in a `when_all`.
+  [[nodiscard]] std::shared_ptr<permit> park(permit turn) {
+    auto parked = std::make_shared<permit>(std::move(turn));
+    parked_.push_back({parked, now() + parking_time});
+    if (parking_timer_.done())
+      parking_timer_ = spawn_background(release_parked, weak_from_this(), parked_.front().expiry);
+    return parked;
   }
 
   task<link_ptr> connect(const url& to) const {
@@ -81,6 +91,31 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
     link_ptr link;
     time_point expiry;
   };
+
+  struct parked_turn {
+    std::weak_ptr<permit> turn;
+    time_point expiry;
+  };
+
+  static constexpr std::chrono::milliseconds parking_time{50};
+
+  static task<> release_parked(std::weak_ptr<connection_pool> pool, time_point first) {
+    for (std::optional next = first; next;) {
+      co_await sleep_until(*next).unref();
+      const std::shared_ptr<connection_pool> self = pool.lock();
+      next = self ? self->release_expired() : std::nullopt;
+    }
+  }
+
+  // Says when the next will expire.
+  std::optional<time_point> release_expired() {
+    for (; !parked_.empty(); parked_.pop_front()) {
+      const std::shared_ptr<permit> turn = parked_.front().turn.lock();
+      if (turn && parked_.front().expiry > now()) return parked_.front().expiry;
+      if (turn) turn->release();
+    }
+    return std::nullopt;
+  }
 
   task<link_ptr> dial(const url& to) const {
     tcp_stream socket = co_await tcp_stream::connect(to.host(), to.port());
@@ -113,6 +148,8 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
   securer secure_;
   /// Oldest first.
   std::deque<entry> idle_;
+  std::deque<parked_turn> parked_;
+  job<> parking_timer_;
   job<> sweeper_;
   bool sweeping_ = false;
 };

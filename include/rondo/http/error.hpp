@@ -30,6 +30,7 @@ enum class errc : std::uint8_t {
   too_many_redirects,
   insecure_redirect,
   unanswered,
+  out_of_budget,
 };
 
 /// A handler throws this to answer with `status`, and with `text` as plain text. It is not
@@ -72,6 +73,7 @@ constexpr fault explain(errc code) noexcept {
     case errc::target_too_long: return {414, "The request target is too long"};
     case errc::head_too_large: return {431, "The header fields are too large"};
     case errc::body_too_large: return {413, "The body is too large"};
+    case errc::out_of_budget: return {503, "The server holds too many requests in memory"};
     case errc::too_many_redirects: return {502, "Too many redirects"};
     case errc::insecure_redirect: return {502, "Redirected from https to http"};
     case errc::unanswered:

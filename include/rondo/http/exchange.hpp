@@ -12,6 +12,7 @@
 #include <rondo/http/stopwatch.hpp>
 #include <rondo/http/upload.hpp>
 #include <rondo/net/connection_errors.hpp>
+#include <rondo/sync/finally.hpp>
 #include <rondo/sync/when_any.hpp>
 #include <rondo/time/timeout.hpp>
 #include <string>
@@ -28,7 +29,71 @@ class exchange {
       : asked(std::move(request)), pool_(std::move(pool)) {}
 
   /// Sends the request and waits for the final head.
-  task<> perform() {
+  task<> perform() { co_await finally(await_final_head(), end_upload_if_over()); }
+
+  task<> end_upload() { return upload_->give_up(); }
+
+  /// Ends the awaits on the body, which keep `self` alive until they have unwound.
+  static void abandon(const std::shared_ptr<exchange>& self) noexcept {
+    if (self && self->body_) self->body_->waits.close(self);
+  }
+
+  [[nodiscard]] body_reader& body() noexcept { return *body_; }
+
+  /// Saves the connection if all of the body is here already.
+  void discard_body() { body_->discard_buffered(); }
+
+  /// Such as `GET http://example.org/page`. The query is left out, since it may hold a secret.
+  [[nodiscard]] std::string describe() const {
+    return asked.method() + ' ' + asked.url().origin() + asked.url().path();
+  }
+
+  client_request asked;
+  response_head head;
+
+ private:
+  class response_body final : public body_reader {
+   public:
+    response_body(exchange& owner, inbox& input) noexcept
+        : body_reader(input, owner.head.body, owner.pool_->options.max_head,
+                      owner.pool_->options.max_body),
+          owner_(owner) {}
+    using body_reader::discard_buffered;
+    using body_reader::waits;
+
+   private:
+    task<bool> await_input() override {
+      bool in_time = false;
+      {
+        const stopwatch timed(silence_);
+        in_time =
+            co_await owner_.advance(owner_.pool_->options.body_timeout.after(now() - silence_));
+      }
+      silence_ = {};
+      co_return in_time;
+    }
+    [[nodiscard]] std::string describe() const override {
+      return "read the body of " + owner_.describe();
+    }
+    void on_ended() override { owner_.release(was_irregular()); }
+
+    bool before_read() override {
+      if (const auto parked = std::move(owner_.parked_turn_)) owner_.turn_ = std::move(*parked);
+      return owner_.upload_->uses_source();
+    }
+
+    task<> after_read() override { return owner_.end_upload_if_over(); }
+
+    exchange& owner_;
+    /// What reads that were cancelled have waited since input last came.
+    duration silence_{};
+  };
+
+  static constexpr int max_interim_responses = 100;
+
+  [[noreturn]] void fail(std::error_code code) const { throw error(code, describe()); }
+
+  task<> await_final_head() {
     result<permit> turn =
         co_await as_result(with_timeout(pool_->options.connect_timeout, pool_->turns.acquire()));
     if (!turn) throw error(turn.error(), describe() + ", waiting for one of max_connections");
@@ -49,56 +114,30 @@ class exchange {
                                                              : errc::unanswered);
     // RFC 9112 9.5.
     if (head.status >= 300 && !head.keep_alive) upload_->stop();
-    body_.emplace(*this);
+    if (upload_->complete()) take_body_if_whole();
+    body_.emplace(*this, link_ ? link_->input() : *whole_body_);
     if (body_->ended()) discard_body();
+    if (turn_) parked_turn_ = pool_->park(std::move(turn_));
   }
 
-  [[nodiscard]] body_reader& body() noexcept { return *body_; }
-
-  /// Saves the connection if all of the body is here already.
-  void discard_body() { body_->discard_buffered(); }
-
-  /// Such as `GET http://example.org/page`. The query is left out, since it may hold a secret.
-  [[nodiscard]] std::string describe() const {
-    return asked.method() + ' ' + asked.url().origin() + asked.url().path();
+  // Frees the connection at once, however long the program takes to read the body.
+  void take_body_if_whole() {
+    inbox& input = link_->input();
+    std::string_view rest = input.view();
+    body_decoder trial(head.body, pool_->options.max_head);
+    while (!rest.empty() && !trial.done() && !trial.error()) trial.decode(rest);
+    if (!trial.done() || !rest.empty()) return;
+    whole_body_.emplace(buffer(input.view()));
+    input.consume(input.view().size());
+    release(trial.was_irregular());
   }
 
-  client_request asked;
-  response_head head;
-
- private:
-  class response_body final : public body_reader {
-   public:
-    explicit response_body(exchange& owner) noexcept
-        : body_reader(owner.link_->input(), owner.head.body, owner.pool_->options.max_head,
-                      owner.pool_->options.max_body),
-          owner_(owner) {}
-    using body_reader::discard_buffered;
-
-   private:
-    task<bool> await_input() override {
-      bool in_time = false;
-      {
-        const stopwatch timed(silence_);
-        in_time =
-            co_await owner_.advance(owner_.pool_->options.body_timeout.after(now() - silence_));
-      }
-      silence_ = {};
-      co_return in_time;
-    }
-    [[nodiscard]] std::string describe() const override {
-      return "read the body of " + owner_.describe();
-    }
-    void on_ended() override { owner_.release(); }
-
-    exchange& owner_;
-    /// What reads that were cancelled have waited since input last came.
-    duration silence_{};
-  };
-
-  static constexpr int max_interim_responses = 100;
-
-  [[noreturn]] void fail(std::error_code code) const { throw error(code, describe()); }
+  // The caller may destroy the source as soon as an await has shown that the exchange is over.
+  task<> end_upload_if_over() {
+    const bool over =
+        !body_ || !link_ || body_->failure() || body_->waits.is_closed() || upload_->over();
+    if (upload_ && over) co_await upload_->give_up();
+  }
 
   // False if the connection ended before any of a response came.
   task<bool> attempt() {
@@ -143,18 +182,22 @@ class exchange {
     co_return true;
   }
 
-  void release() {
-    const bool in_step = head.keep_alive && upload_->complete() && link_->input().empty() &&
-                         !link_->input().ended() &&
+  void release(bool irregular) {
+    if (!link_) return;
+    const bool in_step = head.keep_alive && !irregular && upload_->complete() &&
+                         link_->input().empty() && !link_->input().ended() &&
                          !asked.headers().has_token("Connection", "close");
     link_ptr link = std::move(link_);
     if (in_step) pool_->keep(asked.url().origin(), std::move(link));
     turn_.release();
+    parked_turn_.reset();
   }
 
   std::shared_ptr<connection_pool> pool_;
   permit turn_;
+  std::shared_ptr<permit> parked_turn_;
   link_ptr link_;
+  std::optional<inbox> whole_body_;
   std::optional<upload> upload_;
   std::optional<response_body> body_;
 };

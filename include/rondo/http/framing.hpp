@@ -17,6 +17,8 @@ struct framing {
   kind by = kind::sized;
   /// Of a sized body.
   std::uint64_t length = 0;
+  /// Chunks may be padded with blanks, and their lines may end in a bare LF, as in a response.
+  bool lenient = false;
 };
 
 namespace internal {

@@ -16,7 +16,8 @@ namespace internal {
 /// Finds the first line and the end of a head in input that grows, looking at each byte once.
 class head_scanner {
  public:
-  explicit head_scanner(std::size_t limit) noexcept : limit_(limit) {}
+  explicit head_scanner(std::size_t limit, bool takes_bare_lf = false) noexcept
+      : limit_(limit), takes_bare_lf_(takes_bare_lf) {}
 
   /// True once the head has ended, or cannot.
   bool scan(std::string_view input) noexcept {
@@ -28,36 +29,42 @@ class head_scanner {
         if (scanned_ == limit_) fault_ = errc::head_too_large;
         return fault_ != fine;
       }
-      if (feed == 0 || input[feed - 1] != '\r') {
+      const bool bare = feed == 0 || input[feed - 1] != '\r';
+      if (bare && !takes_bare_lf_) {
         fault_ = errc::bad_line_end;
         return true;
       }
-      end_line(feed + 1);
+      saw_bare_lf_ = saw_bare_lf_ || bare;
+      end_line(bare ? feed : feed - 1, feed + 1);
     }
     return true;
   }
 
   [[nodiscard]] errc fault() const noexcept { return fault_; }
+  [[nodiscard]] bool saw_bare_lf() const noexcept { return saw_bare_lf_; }
   [[nodiscard]] bool has_first_line() const noexcept { return fields_ != 0; }
   /// The size of a complete head, with the blank lines around it.
   [[nodiscard]] std::size_t size() const noexcept { return scanned_; }
 
-  /// As much of it as has come, without its CRLF.
+  /// As much of it as has come, without its line end.
   [[nodiscard]] std::string_view first_line(std::string_view input) const noexcept {
-    return input.substr(first_, (has_first_line() ? fields_ - 2 : limit_) - first_);
+    return input.substr(first_, (has_first_line() ? first_end_ : limit_) - first_);
   }
   [[nodiscard]] std::string_view fields(std::string_view input) const noexcept {
-    return input.substr(fields_, scanned_ - 2 - fields_);
+    return input.substr(fields_, line_ - fields_);
   }
 
  private:
-  void end_line(std::size_t end) noexcept {
-    const bool blank = end - line_ == 2;
-    if (has_first_line())
+  void end_line(std::size_t text_end, std::size_t end) noexcept {
+    const bool blank = text_end == line_;
+    scanned_ = end;
+    if (has_first_line()) {
       complete_ = blank;
-    else
+    } else {
+      first_end_ = text_end;
       (blank ? first_ : fields_) = end;
-    line_ = scanned_ = end;
+    }
+    if (!complete_) line_ = end;
   }
 
   std::size_t limit_;
@@ -66,6 +73,9 @@ class head_scanner {
   std::size_t line_ = 0;
   std::size_t first_ = 0;
   std::size_t fields_ = 0;
+  std::size_t first_end_ = 0;
+  bool takes_bare_lf_;
+  bool saw_bare_lf_ = false;
   bool complete_ = false;
   errc fault_ = fine;
 };

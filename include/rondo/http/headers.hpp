@@ -157,6 +157,15 @@ class headers : public internal::field_lookup<headers> {
     return *this = std::move(without(name).add(name, value));
   }
 
+  /// `add` for the fields that a message has several of, such as Set-Cookie, and `set` for the
+  /// rest.
+  headers& merge(std::string_view name, std::string_view value) {
+    for (const std::string_view repeatable : {"Set-Cookie", "Link", "Vary", "Via", "Server-Timing",
+                                              "WWW-Authenticate", "Proxy-Authenticate"})
+      if (internal::same_name(name, repeatable)) return add(name, value);
+    return set(name, value);
+  }
+
   headers& erase(std::string_view name) {
     if (contains(name)) *this = without(name);
     return *this;

@@ -17,7 +17,10 @@ namespace rondo::http::internal {
 class inbox {
  public:
   explicit inbox(transport& source, buffer first = {}) noexcept
-      : source_(source), bytes_(std::move(first)) {}
+      : source_(&source), bytes_(std::move(first)) {}
+
+  /// For input that has all come.
+  explicit inbox(buffer all) noexcept : bytes_(std::move(all)), ended_(true) {}
 
   [[nodiscard]] std::string_view view() const noexcept { return bytes_.view(); }
   [[nodiscard]] bool empty() const noexcept { return bytes_.empty(); }
@@ -51,7 +54,7 @@ class inbox {
       co_await turn_.wait();
     } else if (!ended_) {
       const turn_guard mine(*this);
-      add(co_await source_.receive());
+      add(co_await source_->receive());
     }
   }
 
@@ -92,7 +95,7 @@ class inbox {
     }
   }
 
-  transport& source_;
+  transport* source_ = nullptr;
   buffer bytes_;
   /// The block with the last head, once `bytes_` has moved on.
   buffer head_;

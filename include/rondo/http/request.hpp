@@ -29,18 +29,18 @@ class request {
   request(request&&) = delete;
   ~request() = default;
 
-  [[nodiscard]] std::string_view method() const noexcept { return head_.method; }
+  [[nodiscard]] const std::string_view method() const noexcept { return head_.method; }
   /// As it was sent.
-  [[nodiscard]] std::string_view target() const noexcept { return head_.target; }
+  [[nodiscard]] const std::string_view target() const noexcept { return head_.target; }
   /// Not decoded. `*` for `OPTIONS *`, and empty for CONNECT.
-  [[nodiscard]] std::string_view path() const noexcept { return head_.path; }
+  [[nodiscard]] const std::string_view path() const noexcept { return head_.path; }
   /// What follows the `?`, not decoded; see `parse_query`.
-  [[nodiscard]] std::string_view query_string() const noexcept { return head_.query; }
+  [[nodiscard]] const std::string_view query_string() const noexcept { return head_.query; }
   /// With the port, from the target or else from Host.
-  [[nodiscard]] std::string_view host() const noexcept { return head_.host; }
+  [[nodiscard]] const std::string_view host() const noexcept { return head_.host; }
   /// 0 for HTTP/1.0, and otherwise 1.
   [[nodiscard]] int minor_version() const noexcept { return head_.minor_version; }
-  [[nodiscard]] headers_view headers() const noexcept { return head_.headers; }
+  [[nodiscard]] const headers_view headers() const noexcept { return head_.headers; }
   [[nodiscard]] body_reader& body() noexcept { return body_; }
 
   /// The first query parameter of that name, decoded.
@@ -60,7 +60,7 @@ class request {
   }
 
   /// The pattern of the route that was chosen; empty if no router chose one.
-  [[nodiscard]] std::string_view route() const noexcept { return route_; }
+  [[nodiscard]] const std::string_view route() const noexcept { return route_; }
 
   [[nodiscard]] bool offers_upgrade(std::string_view protocol) const noexcept {
     return head_.upgrade && headers().has_token("Upgrade", protocol);
@@ -80,18 +80,14 @@ class request {
   /// Goes on once the client has closed its side, or the connection has failed. A client that only
   /// half-closed looks the same, and still gets the response. A close behind more than 64 KiB of
   /// unread input is not seen until that is read. Cancelling loses nothing.
-  task<> disconnected() {
-    co_await when_any(link_.input.await_end(), link_.output.await_failure());
-  }
+  task<> disconnected() { return body_.waits.guard_task(await_disconnect()); }
 
   /// Whether the server's listener has been closed, so that long responses should end.
   [[nodiscard]] bool draining() const { return link_.draining(); }
 
   /// Goes on once that is so.
   task<> until_draining() const {
-    const event never;
-    if (link_.drain == nullptr) co_await never;
-    co_await *link_.drain;
+    return await_drain(link_.drain != nullptr ? std::optional(*link_.drain) : std::nullopt);
   }
 
  private:
@@ -100,6 +96,16 @@ class request {
 
   request(internal::server_link& link, const request_head& head) noexcept
       : link_(link), head_(head), body_(link, head) {}
+
+  task<> await_disconnect() {
+    co_await when_any(link_.input.await_end(), link_.output.await_failure());
+  }
+
+  static task<> await_drain(std::optional<drain_signal> drain) {
+    const event never;
+    if (!drain) co_await never;
+    co_await *drain;
+  }
 
   internal::server_link& link_;
   const request_head& head_;

@@ -21,7 +21,10 @@ class request_body final : public body_reader {
   request_body(server_link& link, const request_head& head) noexcept
       : body_reader(link.input, head.body, link.options.max_head, link.options.max_body),
         link_(link),
+        share_(link.budget),
         owes_continue_(head.expects_continue) {}
+
+  using body_reader::waits;
 
   /// Sends `100 Continue` if the client is waiting for that.
   void invite() {
@@ -31,6 +34,7 @@ class request_body final : public body_reader {
 
   /// Drops what has come, and says whether the rest is worth waiting for to keep the connection.
   [[nodiscard]] bool abandon() {
+    waits.close();
     if (ended()) return true;
     discard_buffered();
     return ended() || (!failure() && !uninvited() && length() && announced() <= most_skipped);
@@ -38,7 +42,7 @@ class request_body final : public body_reader {
 
   /// Drops the rest. False if that failed.
   task<bool> skip() {
-    while (!ended() && !failure()) static_cast<void>(co_await as_result(receive()));
+    while (!ended() && !failure()) static_cast<void>(co_await as_result(next_bytes()));
     co_return ended();
   }
 
@@ -60,6 +64,8 @@ class request_body final : public body_reader {
     co_return filled.has_value();
   }
 
+  bool may_hold(std::size_t size) noexcept override { return share_.resize(size); }
+
   // Only content counts, so that framing alone cannot keep a body going.
   void credit_progress() noexcept {
     const auto gained = static_cast<double>(decoded() - std::exchange(credited_, decoded()));
@@ -73,6 +79,7 @@ class request_body final : public body_reader {
   [[nodiscard]] std::string describe() const override { return "read a request body"; }
 
   server_link& link_;
+  memory_budget::share share_;
   duration behind_{};
   std::uint64_t credited_ = 0;
   bool owes_continue_;

@@ -33,19 +33,19 @@ class [[nodiscard]] response {
   /// With no body. A status outside 200 to 599 throws `usage_error`.
   explicit response(int status = 200) { set_status(status); }
 
-  response(int status, content body, std::string_view content_type) : body_(std::move(body)) {
+  response(int status, content body, std::string_view content_type) : body_(body) {
     set_status(status);
     headers_.add("Content-Type", content_type);
   }
 
   static response text(content body, int status = 200) {
-    return {status, std::move(body), known_field{"Content-Type: text/plain; charset=utf-8\r\n"}};
+    return {status, body, known_field{"Content-Type: text/plain; charset=utf-8\r\n"}};
   }
   static response html(content body, int status = 200) {
-    return {status, std::move(body), known_field{"Content-Type: text/html; charset=utf-8\r\n"}};
+    return {status, body, known_field{"Content-Type: text/html; charset=utf-8\r\n"}};
   }
   static response json(content body, int status = 200) {
-    return {status, std::move(body), known_field{"Content-Type: application/json\r\n"}};
+    return {status, body, known_field{"Content-Type: application/json\r\n"}};
   }
 
   /// With the status's reason phrase as its text.
@@ -89,9 +89,9 @@ class [[nodiscard]] response {
     return made;
   }
 
-  /// The same response with a field set; see `headers::set`.
+  /// The same response with one more field; see `headers::merge`.
   response with(std::string_view name, std::string_view value) && {
-    headers_.set(name, value);
+    headers_.merge(name, value);
     return std::move(*this);
   }
   response with_status(int status) && {
@@ -107,8 +107,15 @@ class [[nodiscard]] response {
 
   [[nodiscard]] http::headers& headers() noexcept { return headers_; }
   [[nodiscard]] const http::headers& headers() const noexcept { return headers_; }
-  /// Empty if the body is streamed.
-  [[nodiscard]] std::string_view body() const noexcept { return body_.view(); }
+  /// Empty if the body is streamed. It is `const` so that assigning to it does not compile.
+  [[nodiscard]] const std::string_view body() const noexcept { return body_.view(); }
+
+  /// Replaces the body, whole or streamed, and drops a Content-Length that was set for the old one.
+  void set_body(content body) {
+    body_ = internal::stored_content(body);
+    producer_.reset();
+    headers_.erase("Content-Length");
+  }
 
  private:
   friend internal::session;
@@ -118,7 +125,7 @@ class [[nodiscard]] response {
     std::string_view line;
   };
 
-  response(int status, content&& body, known_field type) : body_(std::move(body)) {
+  response(int status, const content& body, known_field type) : body_(body) {
     set_status(status);
     headers_.lines_.append(type.line);
   }
@@ -135,7 +142,7 @@ class [[nodiscard]] response {
 
   int status_ = 200;
   http::headers headers_;
-  content body_;
+  internal::stored_content body_;
   std::unique_ptr<internal::callback<void, body_writer>> producer_;
   std::unique_ptr<internal::callback<void, tunnel>> speaker_;
 };

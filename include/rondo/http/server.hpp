@@ -88,7 +88,7 @@ task<> accept_all(Listener& listening, server_options options, handler answer,
   service server(options, std::move(answer));
   // Connections inherit it.
   if (listening.is_open()) report_room_early(listening);
-  co_await rondo::serve(listening, server.accept_options(), std::move(attendant), std::ref(server));
+  co_await rondo::serve(listening, server.accept_options(), attendant, std::ref(server));
 }
 
 }  // namespace internal
@@ -99,6 +99,7 @@ task<> accept_all(Listener& listening, server_options options, handler answer,
 template <listener Listener, class F, class... Args>
   requires request_handler<F, Args...>
 task<> serve(Listener& listening, server_options options, F&& function, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   return internal::accept_all(listening, options,
                               handler(std::forward<F>(function), std::forward<Args>(args)...),
                               &internal::attend<typename Listener::stream_type>);
@@ -115,6 +116,7 @@ task<> serve(Listener& listening, F&& function, Args&&... args) {
 template <rondo::stream Stream, class F, class... Args>
   requires request_handler<F, Args...>
 task<> serve_connection(Stream peer, server_options options, F&& function, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   return internal::attend_alone(std::move(peer), options,
                                 handler(std::forward<F>(function), std::forward<Args>(args)...));
 }

@@ -41,10 +41,13 @@ struct server_options {
   delay first_request_grace = std::chrono::seconds(2);
 
   /// Gets what a handler or a producer throws, but not the faults of clients. If this throws, so
-  /// does `serve`. By default failures go to stderr, ten a second at most.
+  /// does `serve`. By default failures are logged.
   small_function<std::exception_ptr> on_error{};
   /// Must outlive the await.
   serve_stats* stats = nullptr;
+  /// For all requests together: the bodies that `read_all` has gathered, until their responses have
+  /// gone out, and unfinished heads. A request that would pass it gets 503.
+  std::size_t max_buffered = std::size_t{256} << 20;
 };
 static_assert(std::is_trivially_copyable_v<server_options>);
 

@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <rondo/http/handler.hpp>
+#include <rondo/http/memory_budget.hpp>
 #include <rondo/http/server_options.hpp>
 #include <rondo/net/connection_errors.hpp>
 #include <rondo/net/serve.hpp>
@@ -33,6 +34,7 @@ class service {
 
   const server_options options;
   const handler answer;
+  memory_budget budget{options.max_buffered};
 
  private:
   void pass_on(const std::exception_ptr& failure) {

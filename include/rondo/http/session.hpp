@@ -15,6 +15,8 @@
 #include <rondo/http/server_link.hpp>
 #include <rondo/http/service.hpp>
 #include <rondo/http/tunnel.hpp>
+#include <rondo/sync/finally.hpp>
+#include <rondo/sync/shield.hpp>
 #include <rondo/sync/when_all.hpp>
 #include <rondo/time/now.hpp>
 #include <rondo/time/timeout.hpp>
@@ -51,38 +53,60 @@ class session {
 
  private:
   session(transport& wire, buffer first, service& server, const drain_signal* drain) noexcept
-      : server_(server), link_(wire, std::move(first), server.options, drain) {}
+      : server_(server), link_(wire, std::move(first), server.options, server.budget, drain) {}
 
   task<> answer_all() {
+    std::optional<time_point> give_way_at;
     while (open_ && !link_.input.empty() && !link_.output.failure()) {
       request_parser parser(link_.options.max_head);
       if (!parser.parse(link_.input.view())) co_await await_head(parser);
       if (parser.failed()) refuse(parser.head().method, parser.error());
       if (!open_) break;
       link_.input.consume_head(parser.head().size);
+      if (!give_way_at && !link_.input.empty()) give_way_at = now() + pipelining_slice;
       request asked(link_, parser.head());
-      response reply;
-      reply_plan plan;
+      std::exception_ptr interrupted;
       try {
-        reply = co_await server_.answer(asked);
-        plan = make_plan(asked, reply);
-      } catch (const cancelled&) {
-        throw;
+        response reply;
+        reply_plan plan;
+        try {
+          reply = co_await server_.answer(asked);
+          plan = make_plan(asked, reply);
+        } catch (const cancelled&) {
+          throw;
+        } catch (...) {
+          reply = error_response(asked);
+          plan = make_plan(asked, reply);
+        }
+        if (!queue(asked, reply, plan)) co_await complete(asked, reply, plan);
       } catch (...) {
-        reply = apologise(asked);
-        plan = make_plan(asked, reply);
+        interrupted = std::current_exception();
       }
-      if (!queue(asked, reply, plan)) co_await complete(asked, reply, plan);
+      asked.body_.waits.close();
+      if (asked.body_.waits.busy()) co_await shield(end_waits(asked.body_.waits));
+      if (interrupted) std::rethrow_exception(interrupted);
+      if (give_way_at && !link_.input.empty() && now() >= *give_way_at) {
+        give_way_at.reset();
+        co_await low_priority();
+      }
       // Some clients follow a body with a blank line, which is not the start of a head.
       if (link_.input.view() == crlf) link_.input.consume(crlf.size());
     }
     link_.output.finish();
   }
 
+  // Tasks that a handler spawned may still be waiting on what is about to be destroyed.
+  static task<> end_waits(wait_scope& waits) {
+    waits.close();
+    co_await waits.join();
+  }
+
   task<> await_head(request_parser& parser) {
+    memory_budget::share held(link_.budget);
     link_.input.trim();
     const time_point end = link_.options.head_timeout.after(now());
     do {
+      if (!held.resize(link_.input.view().size())) co_return refuse({}, errc::out_of_budget);
       const result<> filled = co_await as_result(with_deadline(end, link_.input.fill()));
       if (filled && !link_.input.ended()) continue;
       open_ = false;
@@ -108,7 +132,7 @@ class session {
   }
 
   // Answers for the exception that is being handled.
-  response apologise(request& asked) {
+  response error_response(request& asked) {
     try {
       throw;
     } catch (const status_error& chosen) {
@@ -178,8 +202,13 @@ class session {
   }
 
   task<> send_body(request& asked, response& reply, framing body) {
-    body_writer writer(link_.output, body);
+    wait_scope waits;
+    body_writer writer(link_.output, body, waits);
     unfinished_ = body.by;
+    co_await finally(write_body(asked, reply, writer), end_waits(waits));
+  }
+
+  task<> write_body(request& asked, response& reply, body_writer& writer) {
     try {
       if (reply.producer_)
         co_await (*reply.producer_)(writer);
@@ -199,9 +228,10 @@ class session {
     const bool in_step = co_await asked.body_.skip();
     co_await link_.output.await_flushed();
     if (!in_step || link_.output.failure()) co_return;
-    tunnel stream(link_.input, link_.output.sink());
+    wait_scope waits;
+    tunnel stream(link_.input, link_.output.sink(), waits);
     try {
-      co_await (*reply.speaker_)(stream);
+      co_await finally((*reply.speaker_)(stream), end_waits(waits));
     } catch (const cancelled&) {
       throw;
     } catch (...) {
@@ -224,6 +254,9 @@ class session {
       going = co_await as_result(with_deadline(next, link_.input.fill()));
     }
   }
+
+  /// How long a client's pipelined requests may keep the loop.
+  static constexpr std::chrono::milliseconds pipelining_slice{4};
 
   service& server_;
   server_link link_;

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
@@ -17,6 +18,7 @@
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
 #include <rondo/pool/thread_pool.hpp>
+#include <rondo/time/sleep.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -61,6 +63,11 @@ class static_files {
     if (name->empty()) co_return add_slash(asked);
     opened_file file;
     if (!load_if_cached(*name, file)) file = co_await threads().run(load, root_, *name);
+    // Its lease has now been called in, and the kernel breaks it if the holder takes long.
+    while (file.failure == EWOULDBLOCK) {
+      co_await sleep(std::chrono::milliseconds(5));
+      file = co_await threads().run(load, root_, *name);
+    }
     if (file.failure != 0) co_return explain(file.failure, *name);
     if (S_ISDIR(file.status.st_mode) && !wants_index) co_return add_slash(asked);
     if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
@@ -146,12 +153,22 @@ class static_files {
 
   static internal::validators validators_of(const struct stat& status) {
     namespace chrono = std::chrono;
+    // Builds may pin the time of modification, but nothing can pin that of the inode's last change.
+    const auto version = std::to_array<std::int64_t>(
+        {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+         status.st_ctim.tv_nsec, status.st_size, static_cast<std::int64_t>(status.st_ino)});
+    const std::size_t digest =
+        std::hash<std::string_view>()(const_bytes(&version, sizeof version).view());
     std::string tag = "\"";
-    for (const std::int64_t part : {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_size})
-      tag.append(internal::numeral(static_cast<std::uint64_t>(part), 16)).push_back('-');
-    tag.back() = '"';
+    tag.append(internal::numeral(digest, 16)).push_back('"');
+
+    // A date before the web's is such a pin. One in this very second could be the next version's
+    // too, so the second before is given out, which will not match later.
+    constexpr chrono::sys_seconds first_real_date = chrono::sys_days(chrono::year(1990) / 1 / 1);
     const chrono::sys_seconds modified{chrono::seconds(status.st_mtim.tv_sec)};
-    return {tag, std::min(modified, chrono::floor<chrono::seconds>(chrono::system_clock::now()))};
+    const chrono::sys_seconds last_second{chrono::seconds(std::time(nullptr) - 1)};
+    return {tag, std::min(modified, last_second),
+            modified >= first_real_date && modified <= last_second};
   }
 
   static task<> send_range(body_writer& body, fs::file source, internal::byte_range range) {

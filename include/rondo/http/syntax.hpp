@@ -64,6 +64,11 @@ inline constexpr char_set host_chars = unreserved.with("!$&'()*+,;=");
 inline constexpr char_set path_chars = host_chars.with(":@/").with("[]|^");
 inline constexpr char_set query_chars = path_chars.with("?").with("{}`\\");
 
+// What a server takes in a target. Clients send all of these unescaped, and none of them can end a
+// line.
+inline constexpr char_set received_path_chars = path_chars.with("\"<>\\`{}");
+inline constexpr char_set received_query_chars = received_path_chars.with("?%").with(0x80, 0xff);
+
 constexpr bool is_token(std::string_view text) noexcept {
   return !text.empty() && token_chars.covers(text);
 }
@@ -90,6 +95,12 @@ constexpr std::string_view trim(std::string_view text) noexcept {
   blanks.take(text);
   while (!text.empty() && blanks.has(text.back())) text.remove_suffix(1);
   return text;
+}
+
+/// `line` without a final LF or CRLF.
+constexpr std::string_view without_line_end(std::string_view line) noexcept {
+  if (line.ends_with('\n')) line.remove_suffix(line.ends_with(crlf) ? 2 : 1);
+  return line;
 }
 
 /// Removes `prefix` from the front of `text`, if it is there.

@@ -66,15 +66,17 @@ inline bool split_target(std::string_view method, std::string_view target,
   }
   if (!target.starts_with('/')) {
     const std::string_view scheme = take_until(target, ':');
-    if (!(same_name(scheme, "http") || same_name(scheme, "https")) || !skip(target, "//"))
-      return false;
+    constexpr char_set letters = char_set().with('a', 'z').with('A', 'Z');
+    if (scheme.empty() || !letters.covers(scheme) || !skip(target, "//")) return false;
     parts.authority = target.substr(0, target.find_first_of("/?"));
     target.remove_prefix(parts.authority.size());
     if (parts.authority.empty() || !parse_authority(parts.authority)) return false;
   }
-  parts.path = take_escaped(target, path_chars);
+  parts.path = take_escaped(target, received_path_chars);
   if (parts.path.empty()) parts.path = "/";
-  if (skip(target, "?")) parts.query = take_escaped(target, query_chars);
+  if (skip(target, "?")) parts.query = received_query_chars.take(target);
+  // A fragment should not have been sent, and means nothing to a server.
+  while (skip(target, "#")) received_query_chars.take(target);
   return target.empty();
 }
 

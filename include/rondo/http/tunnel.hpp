@@ -7,6 +7,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/http/inbox.hpp>
 #include <rondo/http/transport.hpp>
+#include <rondo/sync/wait_scope.hpp>
 #include <system_error>
 
 namespace rondo::http {
@@ -15,39 +16,45 @@ namespace rondo::http {
 /// after its request, has no deadlines, and is cancelled as the underlying stream is.
 class tunnel {
  public:
-  tunnel(internal::inbox& input, internal::transport& output) noexcept
-      : input_(input), output_(output) {}
+  tunnel(internal::inbox& input, internal::transport& output, wait_scope& waits) noexcept
+      : input_(input), output_(output), waits_(waits) {}
   tunnel(tunnel&&) = delete;
   ~tunnel() = default;
 
-  task<buffer> receive() {
-    co_await await_bytes();
-    buffer bytes(input_.view());
-    input_.consume(bytes.size());
-    co_return bytes;
-  }
-
-  task<std::size_t> read(mutable_bytes into) {
-    if (!into.empty()) co_await await_bytes();
-    const std::size_t count = input_.view().copy(into.data(), into.size());
-    input_.consume(count);
-    co_return count;
-  }
+  task<buffer> receive() { return waits_.guard_task(take_bytes()); }
+  task<std::size_t> read(mutable_bytes into) { return waits_.guard_task(fill(into)); }
 
   task<> write(const_bytes bytes) {
-    const result<> sent = co_await output_.write(bytes, forever);
-    require(sent.error(), "write to a tunnel");
+    return waits_.guard_task(checked(output_.write(bytes, forever), "write to a tunnel"));
   }
 
   task<> shutdown() {
-    const result<> sent = co_await output_.shutdown(forever);
-    require(sent.error(), "shutdown a tunnel");
+    return waits_.guard_task(checked(output_.shutdown(forever), "shutdown a tunnel"));
   }
 
   /// Why an operation failed, if one did.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
 
  private:
+  task<buffer> take_bytes() {
+    co_await await_bytes();
+    buffer bytes(input_.view());
+    input_.consume(bytes.size());
+    co_return bytes;
+  }
+
+  task<std::size_t> fill(mutable_bytes into) {
+    if (!into.empty()) co_await await_bytes();
+    const std::size_t count = input_.view().copy(into.data(), into.size());
+    input_.consume(count);
+    co_return count;
+  }
+
+  task<> checked(task<result<>> sending, const char* what) {
+    const result<> sent = co_await sending;
+    require(sent.error(), what);
+  }
+
   task<> await_bytes() {
     while (input_.empty() && !input_.ended()) co_await input_.fill();
     if (input_.empty()) require(input_.failure(), "read from a tunnel");
@@ -61,6 +68,7 @@ class tunnel {
 
   internal::inbox& input_;
   internal::transport& output_;
+  wait_scope& waits_;
   std::error_code failure_;
 };
 

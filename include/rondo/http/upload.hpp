@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/error.hpp>
@@ -16,7 +17,8 @@
 namespace rondo::http::internal {
 
 /// Puts one request into an outbox. All its progress is in its members, so `resume` can be
-/// cancelled whenever part of the response comes, and called again.
+/// cancelled whenever part of the response comes, and called again. The source is read by a job,
+/// which that leaves running.
 class upload {
  public:
   upload(const client_request& asked, outbox& output)
@@ -34,6 +36,15 @@ class upload {
     add_slice();
   }
 
+  upload(upload&&) = delete;
+
+  ~upload() {
+    try {
+      if (reading_) reading_->cancel();
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
+    }
+  }
+
   /// Whether all of the request has been written.
   [[nodiscard]] bool complete() const noexcept {
     return queued() && output_.flushed() && !output_.failure();
@@ -42,12 +53,27 @@ class upload {
   [[nodiscard]] bool over() const noexcept { return complete() || stopped_ || output_.failure(); }
   void stop() noexcept { stopped_ = true; }
 
+  /// Whether the source may yet be read.
+  [[nodiscard]] bool uses_source() const noexcept { return reading_ || !(drained_ || stopped_); }
+
+  /// Stops, and waits until the source is no longer in use.
+  task<> give_up() {
+    stop();
+    if (!reading_) co_return;
+    reading_->cancel();
+    static_cast<void>(co_await as_result(*reading_));
+    reading_.reset();
+  }
+
   /// Ends when it is `over`, and leaves what went wrong to `rethrow`.
   task<> resume() {
     try {
       while (!queued() && !output_.failure()) {
         co_await output_.await_room();
-        if (rest_.empty()) accept(co_await asked_.source_(trailers_));
+        if (rest_.empty()) {
+          if (!reading_) reading_ = spawn(read_source, asked_.source_);
+          accept(co_await *reading_);
+        }
         add_slice();
       }
       co_await output_.await_flushed();
@@ -84,13 +110,28 @@ class upload {
                    crlf);
   }
 
-  void accept(buffer piece) {
-    piece_ = std::move(piece);
+  // Nobody may be left to await this, so it throws nothing but a cancellation.
+  static task<upload_piece> read_source(std::function<task<upload_piece>()> source) {
+    upload_piece piece;
+    try {
+      piece = co_await source();
+    } catch (const cancelled&) {
+      throw;
+    } catch (...) {
+      piece.failure = std::current_exception();
+    }
+    co_return piece;
+  }
+
+  void accept(upload_piece piece) {
+    reading_.reset();
+    if (piece.failure) std::rethrow_exception(piece.failure);
+    piece_ = std::move(piece.bytes);
     count(piece_.size());
     rest_ = piece_.view();
     if (!rest_.empty()) return;
     check_end();
-    if (!length_) output_.append_last_chunk(trailers_);
+    if (!length_) output_.append_last_chunk(piece.trailers);
     drained_ = true;
   }
 
@@ -119,7 +160,7 @@ class upload {
   buffer piece_;
   /// What is at hand and not yet in the outbox.
   std::string_view rest_;
-  headers trailers_;
+  std::optional<job<upload_piece>> reading_;
   std::exception_ptr thrown_;
   bool drained_;
   bool stopped_ = false;

@@ -29,7 +29,7 @@ class url {
   [[nodiscard]] std::uint16_t port() const noexcept { return port_; }
   /// Not decoded.
   [[nodiscard]] const std::string& path() const noexcept { return path_; }
-  [[nodiscard]] std::string_view query_string() const noexcept {
+  [[nodiscard]] const std::string_view query_string() const noexcept {
     return std::string_view(query_).substr(query_.empty() ? 0 : 1);
   }
 

@@ -11,6 +11,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/io/io_handle.hpp>
 #include <rondo/io/stream.hpp>
+#include <rondo/sync/wait_scope.hpp>
 #include <type_traits>
 #include <utility>
 
@@ -25,16 +26,26 @@ class any_stream {
   /// Owns `held`; or borrows it, if it is given as `std::ref(held)`.
   template <class Held>
     requires(!std::same_as<Held, any_stream>) && stream<std::unwrap_reference_t<Held>>
-  any_stream(Held held) : held_(std::make_unique<holder<Held>>(std::move(held))) {}
+  any_stream(Held held) : held_(std::make_shared<holder<Held>>(std::move(held))) {}
+
+  any_stream(any_stream&&) noexcept = default;
+
+  any_stream& operator=(any_stream other) noexcept {
+    std::swap(held_, other.held_);
+    return *this;
+  }
+
+  ~any_stream() { close(); }
 
   task<std::size_t> read(mutable_bytes into) { return present("read").read(into); }
   task<buffer> receive() { return present("read").receive(); }
   task<> write(const_bytes bytes) { return present("write").write(bytes); }
   task<> shutdown() { return present("shutdown").shutdown(); }
 
-  /// Destroys a stream that it owns, and lets go of one that it borrows. Awaiting the result,
-  /// which is optional, resumes in the close phase.
+  /// Destroys a stream that it owns, once its waiters have ended with `errc::closed`, and lets go
+  /// of one that it borrows. Awaiting the result, which is optional, resumes in the close phase.
   detail::close_wait close() noexcept {
+    if (held_) held_->waits.close(held_);
     held_.reset();
     return detail::close_wait(nullptr);
   }
@@ -68,15 +79,13 @@ class any_stream {
     virtual task<> shutdown() = 0;
     virtual bool has_ref() = 0;
     virtual void set_ref(bool wanted) = 0;
+
+    wait_scope waits;
   };
 
   template <class S>
   struct holder_of : erased {
     virtual S& get() noexcept = 0;
-    task<std::size_t> read(mutable_bytes into) final { return detail::to_task(get().read(into)); }
-    task<buffer> receive() final { return detail::to_task(rondo::receive(get())); }
-    task<> write(const_bytes bytes) final { return detail::to_task(get().write(bytes)); }
-    task<> shutdown() final { return detail::to_task(get().shutdown()); }
     bool has_ref() final {
       if constexpr (detail::has_ref_members<S>)
         return get().has_ref();
@@ -94,6 +103,19 @@ class any_stream {
     explicit holder(Held&& given) : held(std::move(given)) {}
     S& get() noexcept override { return held; }
 
+    task<std::size_t> read(mutable_bytes into) override { return erase(get().read(into)); }
+    task<buffer> receive() override { return erase(rondo::receive(get())); }
+    task<> write(const_bytes bytes) override { return erase(get().write(bytes)); }
+    task<> shutdown() override { return erase(get().shutdown()); }
+
+    template <awaitable T>
+    task<await_result_t<T>> erase(T&& awaited) {
+      if constexpr (std::same_as<Held, S>)
+        return detail::to_task(this->waits.guard(std::forward<T>(awaited)));
+      else
+        return detail::to_task(std::forward<T>(awaited));
+    }
+
     Held held;
   };
 
@@ -102,7 +124,7 @@ class any_stream {
     return *held_;
   }
 
-  std::unique_ptr<erased> held_;
+  std::shared_ptr<erased> held_;
 };
 
 }  // namespace rondo

@@ -4,6 +4,7 @@
 #include <exception>
 #include <rondo/backend/file_request.hpp>
 #include <rondo/core/operation.hpp>
+#include <utility>
 
 namespace rondo::detail {
 
@@ -17,6 +18,12 @@ class file_call : public operation, protected file_request {
   /// Takes a `result` that is no error. False, with the next request filled in, if one is needed.
   /// From then on the operation cannot be cancelled.
   virtual bool advance() noexcept { return true; }
+  /// Told of `EAGAIN`. True if it will `try_submit` the request again later.
+  virtual bool will_retry() noexcept { return false; }
+
+  /// Whether an earlier request of this operation has had an effect.
+  [[nodiscard]] bool committed() const noexcept { return committed_; }
+
   /// The last request is back.
   virtual void on_over() noexcept {}
 
@@ -54,8 +61,13 @@ class file_call : public operation, protected file_request {
   void complete() noexcept final {
     --loop().jobs;
     running_ = false;
-    if (result == -ECANCELED && cancel_requested()) {
+    if ((result == -ECANCELED || result == -EAGAIN) && cancel_requested() && !committed_) {
       set_cancelled();
+    } else if (result == -ECANCELED && !std::exchange(needs_worker, true)) {
+      // The ring says this when it cannot start a thread. The pool has one, or says why not.
+      if (try_submit()) return;
+    } else if (result == -EAGAIN && will_retry()) {
+      return;
     } else if (result < 0) {
       set_error(-result);
     } else if (!advance()) {

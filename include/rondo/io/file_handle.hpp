@@ -43,6 +43,19 @@ class [[nodiscard]] file_write final : public file_operation {
   const_bytes rest_;
 };
 
+class [[nodiscard]] file_write_some final : public file_operation {
+ public:
+  file_write_some(file_state& to, const_bytes bytes) noexcept
+      : file_operation(to, opcode::write, "write", current_position) {
+    set_bytes(bytes.data(), bytes.size());
+  }
+
+  [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
+
+ private:
+  bool advance() noexcept override { return result > 0 || size == 0 || fail(EIO); }
+};
+
 class file_close_wait final : public phase_wait {
  public:
   explicit file_close_wait(file_state& closed) noexcept
@@ -71,11 +84,19 @@ class file_handle {
   }
 
   /// Writes all of `bytes` at the current position, after the earlier reads and writes there.
-  /// On a file, a write that has begun is finished even if it is cancelled.
+  /// On a file, a write that has begun is finished even if it is cancelled. One that fails part-way
+  /// fails later writes with `errc::torn_write`, until a `seek` or a `truncate`.
   either<file_write, write_operation> write(const_bytes bytes) {
     file_state& file = state();
     if (file.pollable) return write_operation(claimed(file.pollable), bytes);
     return file_write(file, bytes, file_request::current_position);
+  }
+
+  /// Writes what fits, at least a byte, and gives the count. A failure writes nothing.
+  either<file_write_some, write_some_operation> write_some(const_bytes bytes) {
+    file_state& file = state();
+    if (file.pollable) return write_some_operation(claimed(file.pollable), bytes);
+    return file_write_some(file, bytes);
   }
 
   /// Waits for the earlier writes. Of a pipe or a socket, it also ends this handle's side.

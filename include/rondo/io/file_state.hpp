@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 
 #include <cerrno>
 #include <cstddef>
+#include <limits>
+#include <optional>
 #include <rondo/backend/file_request.hpp>
 #include <rondo/base/ref_ptr.hpp>
 #include <rondo/base/unique_fd.hpp>
@@ -71,7 +74,23 @@ class file_state final : public ref_counted, public loop_bound, private file_req
     pollable = make_ref<named_io_state>(std::move(duplicate), how, name);
   }
 
+  /// Whether the file system says when a read would have to wait, as those of local disks do. On
+  /// others, such as FUSE and NFS, any call may wait for a server.
+  [[nodiscard]] bool is_local() noexcept {
+    if (!local_) {
+      // Far past any end, this reads nothing, but is refused where RWF_NOWAIT is.
+      char byte = 0;
+      const iovec into{.iov_base = &byte, .iov_len = 1};
+      const off_t far = std::numeric_limits<off_t>::max() / 2;
+      local_ = S_ISREG(cached_status(native_handle()).stx_mode) &&
+               ::preadv2(native_handle(), &into, 1, far, RWF_NOWAIT) == 0;
+    }
+    return *local_;
+  }
+
   std::string name;
+  /// A write at the current position failed part-way.
+  bool torn = false;
   /// Others may hold the same open file, and so its position.
   bool shared = true;
   /// For a FIFO, a socket or a terminal, where a read may wait for ever: a duplicate to poll.
@@ -115,7 +134,8 @@ class file_state final : public ref_counted, public loop_bound, private file_req
     --owner()->holds;
     --owner()->jobs;
     closing_ = false;
-    close_error_ = -result;
+    // The ring gives ECANCELED, having done nothing, when it cannot start a thread.
+    close_error_ = result == -ECANCELED ? -result_of(::close(fd)) : -result;
     close_if_unused();
     drop_owner();
   }
@@ -127,6 +147,7 @@ class file_state final : public ref_counted, public loop_bound, private file_req
   wait_queue<phase_wait> closers_;
   std::size_t pins_ = 0;
   int close_error_ = 0;
+  std::optional<bool> local_;
   bool ref_ = true;
   bool closed_ = false;
   bool in_background_ = false;
@@ -159,6 +180,12 @@ class file_operation : public file_call {
  public:
   [[nodiscard]] std::string describe() const override { return verb_ + (' ' + file_->name); }
 
+  /// As in libuv, a write that has begun keeps the loop alive even if its file is unref'd.
+  [[nodiscard]] bool holds_loop() const noexcept {
+    return file_->has_ref() || cancel_requested() ||
+           (code != opcode::read && code != opcode::statx);
+  }
+
  protected:
   /// At `current_position` it waits for the earlier ones that are.
   file_operation(file_state& file, opcode call, const char* verb, std::uint64_t at = 0) noexcept
@@ -171,25 +198,40 @@ class file_operation : public file_call {
   bool start() override {
     file_->claim();
     if (!file_->is_open()) return fail(errc::closed);
-    shares_position = file_->shared && offset == current_position;
-    fd = file_->native_handle();
     const bool sequential = offset == current_position;
+    if (follows_torn_write()) return fail(errc::torn_write);
+    // Only the system calls lock a position that others move too; the ring does not.
+    needs_worker = file_->shared && sequential;
+    may_try_in_place = code == opcode::read && file_->is_local();
+    fd = file_->native_handle();
     if (!sequential || file_->sequential_.empty()) submit();
     (sequential ? file_->sequential_ : file_->others_).push_back(*this);
-    keep_alive(file_->has_ref());
+    keep_alive(holds_loop());
     return false;
   }
 
  private:
   void on_over() noexcept final {
     operation::unlink();
+    if (is_sequential_write() && committed() && failed()) file_->torn = true;
     wait_queue<file_operation>& lane = file_->sequential_;
     while (offset == current_position && !lane.empty() && !lane.front().take_turn())
       lane.front().finish();
     file_->close_if_unused();
   }
 
-  bool take_turn() noexcept { return file_->is_open() ? try_submit() : !fail(errc::closed); }
+  bool take_turn() noexcept {
+    if (!file_->is_open()) return !fail(errc::closed);
+    return follows_torn_write() ? !fail(errc::torn_write) : try_submit();
+  }
+
+  [[nodiscard]] bool is_sequential_write() const noexcept {
+    return code == opcode::write && offset == current_position;
+  }
+
+  [[nodiscard]] bool follows_torn_write() const noexcept {
+    return file_->torn && is_sequential_write();
+  }
 
   ref_ptr<file_state> file_;
   const char* verb_;
@@ -199,7 +241,7 @@ inline void file_state::set_ref(bool ref) noexcept {
   ref_ = ref;
   if (pollable) pollable->set_ref(ref);
   for (wait_queue<file_operation>* const list : {&sequential_, &others_})
-    for (file_operation& waiting : *list) waiting.keep_alive(ref || waiting.cancel_requested());
+    for (file_operation& waiting : *list) waiting.keep_alive(waiting.holds_loop());
 }
 
 }  // namespace rondo::detail

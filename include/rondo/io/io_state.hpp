@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <rondo/backend/socket_request.hpp>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/ref_ptr.hpp>
@@ -72,6 +73,21 @@ class io_state : public ref_counted, public loop_bound, public source {
   /// then shows what looks like an orderly end.
   std::uint8_t lost_to = 0;
 
+  /// The `scheduler::turn` in which a read last took all that the socket had.
+  std::optional<std::uint16_t> drained_in;
+
+  /// What has gone wrong on this very descriptor, so that `serve` can tell its peer's failures from
+  /// a handler's.
+  struct {
+    bool call_failed : 1 = false;
+    bool input_ended : 1 = false;
+    bool went_idle : 1 = false;
+    /// A timeout is cancelling an operation.
+    bool timing_out : 1 = false;
+    /// The `scheduler::turn` in which such an operation last ended.
+    std::optional<std::uint16_t> timed_out_in;
+  } troubles;
+
  private:
   friend io_operation;
 
@@ -133,7 +149,10 @@ class io_operation : public operation, protected socket_request {
   /// Takes a `result` that is no error. False if another request is needed.
   virtual bool advance() noexcept { return true; }
   /// True if the request should be made again after failing with `number`.
-  virtual bool shrugs_off(int /*number*/) noexcept { return false; }
+  virtual bool should_retry(int /*number*/) noexcept { return false; }
+
+  /// As in libuv, a write that has begun keeps the loop alive even if its handle is unref'd.
+  [[nodiscard]] virtual bool is_write() const noexcept { return way == direction::out; }
   /// The operation ends before it is complete.
   virtual void on_cut_short() noexcept {}
 
@@ -143,14 +162,17 @@ class io_operation : public operation, protected socket_request {
     if (!handle().in_use()) handle().note_progress();
     wait_queue<io_operation>& lane = handle().lane(way);
     lane.push_back(*this);
-    keep_alive(handle().has_ref());
+    keep_alive(holds_loop());
     return &lane.front() == this && pump();
   }
 
  private:
   friend io_state;
 
+  [[nodiscard]] bool holds_loop() const noexcept { return handle().has_ref() || is_write(); }
+
   void on_cancel() noexcept final {
+    handle().troubles.timing_out = loop().timing_out;
     if (&handle().lane(way).front() == this) {
       keep_alive(true);
       loop().io->cancel(*this);
@@ -165,6 +187,7 @@ class io_operation : public operation, protected socket_request {
   }
 
   bool cut_short() noexcept {
+    if (handle().troubles.timing_out) handle().troubles.timed_out_in = loop().turn();
     if (cancel_requested())
       set_cancelled();
     else
@@ -176,7 +199,7 @@ class io_operation : public operation, protected socket_request {
   // These two are true if the operation is over.
   bool pump() noexcept {
     while (!must_stop()) {
-      keep_alive(handle().has_ref());
+      keep_alive(holds_loop());
       if (!prepare()) return true;
       if (!loop().io->start(*this)) return false;
       if (absorb()) return true;
@@ -192,10 +215,12 @@ class io_operation : public operation, protected socket_request {
   bool absorb() noexcept {
     if (result >= 0) {
       handle().note_progress();
+      if (result == 0 && way == direction::in) handle().troubles.input_ended = true;
       return advance();
     }
     if (result == -ECANCELED) return must_stop() && cut_short();
-    if (shrugs_off(-result)) return false;
+    if (should_retry(-result)) return false;
+    handle().troubles.call_failed = true;
     if (ends_connection(-result)) handle().lost_to = static_cast<std::uint8_t>(-result);
     on_cut_short();
     return fail(-result);
@@ -216,11 +241,13 @@ class io_operation : public operation, protected socket_request {
 inline void io_state::set_ref(bool ref) noexcept {
   ref_ = ref;
   for (wait_queue<io_operation>& each : lanes_)
-    for (io_operation& waiting : each) waiting.keep_alive(ref || waiting.must_stop());
+    for (io_operation& waiting : each)
+      waiting.keep_alive(waiting.holds_loop() || waiting.must_stop());
 }
 
 inline void io_state::idle_watch::on_due() noexcept {
   watched.expired_ = true;
+  if (watched.in_use()) watched.troubles.went_idle = true;
   for (wait_queue<io_operation>& each : watched.lanes_)
     if (!each.empty()) each.front().on_cancel();
 }

@@ -43,7 +43,7 @@ namespace detail {
 inline std::pair<unique_fd, unique_fd> open_pipe() {
   std::array<int, 2> ends{};
   check(::pipe2(ends.data(), O_CLOEXEC), "pipe");
-  return {unique_fd(ends[0]), unique_fd(ends[1])};
+  return own_new_fds(ends, "pipe");
 }
 
 }  // namespace detail

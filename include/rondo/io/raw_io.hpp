@@ -27,28 +27,13 @@ inline short poll_now(int fd, short events) noexcept {
   return ::poll(&query, 1, 0) > 0 ? query.revents : short{0};
 }
 
-/// Makes a call that has no `MSG_NOSIGNAL`, and swallows the `SIGPIPE` that it may raise. The
-/// signal's disposition, and one that was already pending, are left alone.
-inline int without_sigpipe(std::invocable auto call) noexcept {
-  sigset_t only_sigpipe;
-  ::sigemptyset(&only_sigpipe);
-  ::sigaddset(&only_sigpipe, SIGPIPE);
-  const blocked_signals blocked(only_sigpipe);
-  sigset_t pending;
-  const bool was_pending = blocked.was_blocked(SIGPIPE) && ::sigpending(&pending) == 0 &&
-                           ::sigismember(&pending, SIGPIPE) == 1;
-  const int result = result_of(call());
-  // A call that got part-way raises it too, yet succeeds.
-  const timespec no_wait{};
-  if (!was_pending && result != -EAGAIN) ::sigtimedwait(&only_sigpipe, nullptr, &no_wait);
-  return result;
-}
-
 inline int read_now(const io_state& from, mutable_bytes into) noexcept {
   const int fd = from.fd.get();
   if (from.kind == descriptor_kind::blocking && poll_now(fd, POLLIN) == 0) return -EAGAIN;
   const std::size_t size = std::min(into.size(), request::max_transfer);
   const int result = result_of(::read(fd, into.data(), size));
+  // Linux reports the end of a terminal, once its other side has closed, as EIO.
+  if (result == -EIO && (poll_now(fd, POLLIN) & POLLHUP) != 0) return 0;
   if (result != 0 || from.kind != descriptor_kind::fifo) return result;
   // A FIFO reads as ended before its first writer comes, but shows a hang-up only after. By now
   // that writer may have left bytes too.
@@ -59,12 +44,12 @@ inline int read_now(const io_state& from, mutable_bytes into) noexcept {
 inline int write_now(const io_state& to, std::span<const iovec> pieces) noexcept {
   const int fd = to.fd.get();
   if (to.kind != descriptor_kind::blocking)
-    return without_sigpipe(
-        [&] { return ::writev(fd, pieces.data(), static_cast<int>(pieces.size())); });
+    return without_signal(
+        SIGPIPE, [&] { return ::writev(fd, pieces.data(), static_cast<int>(pieces.size())); });
   if (poll_now(fd, POLLOUT) == 0) return -EAGAIN;
   // Being writable promises room for no more than this.
   const std::size_t size = std::min<std::size_t>(pieces.front().iov_len, PIPE_BUF);
-  return without_sigpipe([&] { return ::write(fd, pieces.front().iov_base, size); });
+  return without_signal(SIGPIPE, [&] { return ::write(fd, pieces.front().iov_base, size); });
 }
 
 }  // namespace rondo::detail

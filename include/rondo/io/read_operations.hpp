@@ -21,11 +21,15 @@ class stream_read : public io_operation {
   stream_read(stream_read&&) noexcept = default;
   ~stream_read() = default;
 
+  /// For `prepare`. Saves a call that would almost surely find nothing.
+  void skip_try_if_drained() noexcept { expects_wait = handle().drained_in == loop().turn(); }
+
  private:
   [[nodiscard]] const char* verb() const noexcept final { return "read"; }
 
   bool advance() noexcept final {
     if (result == 0) set_error(handle().lost_to);
+    handle().drained_in = drained_its_socket(*this) ? std::optional(loop().turn()) : std::nullopt;
     return true;
   }
 };
@@ -39,7 +43,11 @@ class [[nodiscard]] read_operation final : public stream_read {
   [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
 
  private:
-  bool prepare() noexcept override { return size > 0; }
+  bool prepare() noexcept override {
+    skip_try_if_drained();
+    return size > 0;
+  }
+
   int attempt() noexcept override { return read_now(handle(), {data, size}); }
 };
 
@@ -51,6 +59,7 @@ class [[nodiscard]] receive_operation final : public stream_read {
 
  private:
   bool prepare() noexcept override {
+    skip_try_if_drained();
     data = &received_;
     return true;
   }

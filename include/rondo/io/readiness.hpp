@@ -23,6 +23,8 @@ class [[nodiscard]] ready_wait final : public io_operation {
     return way == direction::in ? "wait to read" : "wait to write";
   }
 
+  [[nodiscard]] bool is_write() const noexcept override { return false; }
+
   int attempt() noexcept override {
     return poll_now(fd(), way == direction::in ? POLLIN : POLLOUT) != 0 ? 0 : -EAGAIN;
   }
@@ -47,7 +49,7 @@ class fd_watcher : public detail::io_handle<fd_watcher> {
     const std::string name = "descriptor " + std::to_string(fd);
     const std::string what = "watch " + name;
     return detail::make_ref<detail::named_io_state>(
-        unique_fd(detail::check(::fcntl(fd, F_DUPFD_CLOEXEC, 0), what)),
+        unique_fd(detail::check(::fcntl(fd, F_DUPFD_CLOEXEC, detail::first_own_descriptor), what)),
         detail::descriptor_kind::blocking, name);
   }
 };

@@ -25,7 +25,7 @@ inline unique_fd reopen_nonblocking(int fd) {
   // Opening the master side of a terminal would make a new terminal.
   if (unsigned number = 0; ::ioctl(fd, TIOCGPTN, &number) == 0) return {};
   const int flags = (::fcntl(fd, F_GETFL) & O_ACCMODE) | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-  return unique_fd(::open(("/proc/self/fd/" + std::to_string(fd)).c_str(), flags));
+  return own_new_fd(::open(("/proc/self/fd/" + std::to_string(fd)).c_str(), flags));
 }
 
 /// For a descriptor whose flags other programs share, and which therefore must not change.

@@ -5,6 +5,7 @@
 #include <rondo/base/bytes.hpp>
 #include <rondo/core/awaitable.hpp>
 #include <rondo/core/task.hpp>
+#include <utility>
 
 namespace rondo {
 
@@ -39,10 +40,9 @@ concept has_ref_members = requires(S& handle) {
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
 #endif
-template <readable_stream S>
-task<buffer> receive_by_reading(S& source) {
-  buffer received;
-  const std::size_t count = co_await source.read(received.prepare(buffer::receive_size));
+template <awaitable_of<std::size_t> Read>
+task<buffer> finish_read(buffer received, Read read) {
+  const std::size_t count = co_await read;
   received.commit(count);
   received.shrink();
   co_return received;
@@ -50,6 +50,15 @@ task<buffer> receive_by_reading(S& source) {
 #ifndef __clang__
 #pragma GCC diagnostic pop
 #endif
+
+// The read is made at once, as a stream's own `receive` would be, so the task does not borrow
+// `source`.
+template <readable_stream S>
+task<buffer> receive_by_reading(S& source) {
+  buffer received;
+  auto read = source.read(received.prepare(buffer::receive_size));
+  return finish_read(std::move(received), std::move(read));
+}
 
 }  // namespace detail
 

@@ -23,6 +23,9 @@ concept bytes_range = requires(const Range& range) {
 
 namespace detail {
 
+template <std::size_t Count>
+using pieces_write = vectored_write<std::array<iovec, Count>>;
+
 /// What sockets and pipes have in common. Buffers must outlive the await.
 template <class Self, std::derived_from<io_state> State = io_state>
 class stream_handle : public io_handle<Self, State> {
@@ -40,10 +43,18 @@ class stream_handle : public io_handle<Self, State> {
   write_operation write(const_bytes bytes) { return {this->state(), bytes}; }
 
   /// Writes several pieces as one, without copying them.
-  template <std::convertible_to<const_bytes>... Pieces>
-    requires(sizeof...(Pieces) > 1)
-  vectored_write<std::array<iovec, sizeof...(Pieces)>> write(Pieces&&... pieces) {
-    return {this->state(), std::array<iovec, sizeof...(Pieces)>{to_iovec(pieces)...}};
+  pieces_write<4> write(const_bytes a, const_bytes b, const_bytes c = {}, const_bytes d = {}) {
+    return write_pieces(a, b, c, d);
+  }
+
+  // A literal must become `const_bytes` where it is written, which a parameter pack would prevent.
+  template <std::convertible_to<const_bytes>... More>
+  pieces_write<16 + sizeof...(More)> write(
+      const_bytes a, const_bytes b, const_bytes c, const_bytes d, const_bytes e, const_bytes f = {},
+      const_bytes g = {}, const_bytes h = {}, const_bytes i = {}, const_bytes j = {},
+      const_bytes k = {}, const_bytes l = {}, const_bytes m = {}, const_bytes n = {},
+      const_bytes o = {}, const_bytes p = {}, const More&... more) {
+    return write_pieces(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, const_bytes(more)...);
   }
 
   template <bytes_range Range>
@@ -65,6 +76,12 @@ class stream_handle : public io_handle<Self, State> {
 
  protected:
   using io_handle<Self, State>::io_handle;
+
+ private:
+  template <std::same_as<const_bytes>... Pieces>
+  pieces_write<sizeof...(Pieces)> write_pieces(Pieces... pieces) {
+    return {this->state(), std::array<iovec, sizeof...(Pieces)>{to_iovec(pieces)...}};
+  }
 };
 
 }  // namespace detail

@@ -125,7 +125,7 @@ class [[nodiscard]] vectored_write final : public whole_write {
   msghdr message_{};
 };
 
-/// Waits its turn among the writes. It is a direct call, since the ring would start a thread.
+/// Waits its turn among the writes.
 class [[nodiscard]] shutdown_operation final : public io_operation {
  public:
   explicit shutdown_operation(io_state& stream) noexcept
@@ -140,6 +140,7 @@ class [[nodiscard]] shutdown_operation final : public io_operation {
       handle().close();
     else if (::shutdown(fd(), SHUT_WR) < 0)
       set_error(errno);
+    if (failed()) handle().troubles.call_failed = true;
     return false;
   }
 };

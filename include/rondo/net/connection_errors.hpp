@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <exception>
 #include <rondo/base/error.hpp>
 #include <rondo/base/log.hpp>
+#include <rondo/io/io_state.hpp>
 #include <rondo/time/now.hpp>
 #include <string>
 #include <system_error>
@@ -29,16 +31,42 @@ namespace rondo {
   }
 }
 
-/// Writes failures to stderr, ten in a second at most, and says how many it left out.
+namespace detail {
+
+/// Whether `failure` is a disconnect that `stream` itself has just met, and not that of another
+/// stream or a timeout on other work.
+inline bool is_disconnect_of(const io_state& stream, const std::exception_ptr& failure) noexcept {
+  std::error_code code;
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::system_error& known) {
+    code = known.code();
+  } catch (...) {
+    return false;
+  }
+  const auto& troubles = stream.troubles;
+  if (code == errc::timed_out)
+    return troubles.went_idle || troubles.timed_out_in == thread_scheduler->turn();
+  if (code == errc::unexpected_end) return troubles.input_ended;
+  if (code == errc::torn_write) return stream.torn || troubles.call_failed;
+  return troubles.call_failed &&
+         (is_disconnect(code) || code == std::error_code(stream.lost_to, std::system_category()));
+}
+
+}  // namespace detail
+
+/// Logs failures. To stderr it writes ten in a second at most, and says how many it left out; a
+/// `set_log_handler` gets them all.
 class failure_log {
  public:
   failure_log() noexcept = default;
   failure_log(failure_log&&) = delete;
-  ~failure_log() { confess(); }
+  ~failure_log() { log_omitted(); }
 
   void write(const char* circumstance, const std::exception_ptr& failure) noexcept {
+    if (detail::current_log_handler()) return detail::log_failure(circumstance, failure);
     if (const time_point moment = now(); moment >= period_end_) {
-      confess();
+      log_omitted();
       period_end_ = delay(std::chrono::seconds(1)).after(moment);
       allowance_ = 10;
     }
@@ -51,9 +79,12 @@ class failure_log {
   }
 
  private:
-  void confess() noexcept {
+  void log_omitted() noexcept {
     if (omitted_ == 0) return;
-    std::fprintf(stderr, "rondo: %lu more failures were not shown\n", std::exchange(omitted_, 0));
+    std::array<char, 64> line{};
+    std::snprintf(line.data(), line.size(), "%lu more failures were not shown",
+                  std::exchange(omitted_, 0));
+    write_log(log_level::warning, line.data());
   }
 
   time_point period_end_;

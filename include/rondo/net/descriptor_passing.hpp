@@ -120,7 +120,10 @@ class [[nodiscard]] descriptor_receive final : public io_operation {
     for (std::size_t at = 0; CMSG_LEN(at) < rights.cmsg_len; at += sizeof(int)) {
       int number = -1;
       std::memcpy(&number, CMSG_DATA(&rights) + at, sizeof number);
-      received_.descriptors.emplace_back(number);
+      if (unique_fd passed = own_new_fd(number))
+        received_.descriptors.push_back(std::move(passed));
+      else
+        received_.truncated = true;
     }
   }
 

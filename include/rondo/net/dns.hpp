@@ -95,7 +95,7 @@ inline std::shared_ptr<const resolver> current_resolver() {
 
 template <class Lookup>
 task<std::vector<socket_address>> look_up_on_pool(Lookup look_up, std::string host) {
-  auto lookup = dns_pool().run_abandonable(std::move(look_up), std::move(host));
+  auto lookup = dns_pool().run_abandonable(look_up, std::move(host));
   co_return co_await lookup;
 }
 

@@ -8,6 +8,7 @@
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/io/io_handle.hpp>
 #include <rondo/io/io_state.hpp>
+#include <rondo/net/listener_state.hpp>
 #include <utility>
 
 namespace rondo::detail {
@@ -16,38 +17,40 @@ namespace rondo::detail {
 template <class Stream>
 class [[nodiscard]] accept_operation final : public io_operation {
  public:
-  explicit accept_operation(io_state& listening) noexcept
+  explicit accept_operation(listener_state& listening) noexcept
       : io_operation(listening, direction::in, opcode::accept) {}
 
-  Stream value() { return Stream::from_accept(std::move(accepted_), peer_, handle()); }
+  Stream value() { return wrap(std::move(accepted_), handle()); }
+
+  static Stream wrap(accepted_socket accepted, const io_state& listening) {
+    return Stream::from_accept(std::move(accepted.descriptor), accepted.peer, listening);
+  }
 
  private:
   [[nodiscard]] const char* verb() const noexcept override { return "accept on"; }
 
   bool prepare() noexcept override {
-    peer_.size = sizeof peer_.storage;
-    data = &peer_;
+    data = &accepted_.peer;
     return true;
   }
 
   bool advance() noexcept override {
-    accepted_.reset(result);
-    return true;
+    accepted_.descriptor = static_cast<listener_state&>(handle()).own_accepted(result);
+    return accepted_.descriptor || fail(errno);
   }
 
   // Linux passes on errors that belong to the new connection, not to the listener.
-  bool shrugs_off(int number) noexcept override {
+  bool should_retry(int number) noexcept override {
     return number == ECONNABORTED || number == EPROTO || number == ENETDOWN ||
            number == ENOPROTOOPT || number == EHOSTDOWN || number == ENONET ||
            number == EHOSTUNREACH || number == ENETUNREACH;
   }
 
-  peer_address peer_{};
-  unique_fd accepted_;
+  accepted_socket accepted_;
 };
 
-template <class Self, class Stream, std::derived_from<io_state> State>
-class listener_handle : public io_handle<Self, State> {
+template <class Self, class Stream>
+class listener_handle : public io_handle<Self, listener_state> {
  public:
   using stream_type = Stream;
 
@@ -61,7 +64,7 @@ class listener_handle : public io_handle<Self, State> {
   }
 
  protected:
-  using io_handle<Self, State>::io_handle;
+  using io_handle<Self, listener_state>::io_handle;
 };
 
 }  // namespace rondo::detail

@@ -64,7 +64,7 @@ class loop_crew {
     try {
       run(options, [&] {
         spawn(&loop_crew::stop_on_failure, failed_);
-        return async_invoke(std::move(function), std::move(args)...);
+        return invoke_as_task(std::move(function), std::move(args)...);
       });
     } catch (...) {
       fail(std::current_exception());

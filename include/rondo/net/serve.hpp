@@ -26,7 +26,7 @@ namespace rondo {
 struct serve_stats {
   std::uint64_t accepted = 0;
   std::uint64_t active = 0;
-  /// Handlers that threw because their peer went away or fell silent.
+  /// Handlers that threw because the accepted stream's peer went away or fell silent.
   std::uint64_t disconnects = 0;
   /// Handlers that threw anything else, and accepts that failed.
   std::uint64_t failures = 0;
@@ -38,7 +38,7 @@ struct serve_options {
   /// See `set_idle_timeout`.
   delay idle_timeout = forever;
   /// Gets what a handler throws, and an accept's lack of descriptors or memory. If this throws,
-  /// so does `serve`. By default all but disconnects go to stderr, ten a second at most.
+  /// so does `serve`. By default all but disconnects are logged.
   small_function<std::exception_ptr> on_error{};
   /// Must outlive the await.
   serve_stats* stats = nullptr;
@@ -57,33 +57,49 @@ namespace detail {
 template <class Stream, class Handler, class... Args>
 class server {
  public:
-  static task<> run(ref_ptr<io_state> listening, serve_options options, Handler handler,
+  static task<> run(ref_ptr<listener_state> listening, serve_options options, Handler handler,
                     Args... args) {
     server self(*listening, options, handler, args...);
-    auto all = with_group(group_options{options.max_connections},
-                          [&self](group& connections) { return self.accept_all(connections); });
-    co_await scope_operation<decltype(all)>(self.boundary_, std::move(all));
+    co_await with_group(group_options{options.max_connections},
+                        [&self](group& connections) { return self.accept_all(connections); });
   }
 
   server(server&&) = delete;
-  ~server() { boundary_->owner = nullptr; }
+
+  ~server() {
+    alive_->owner = nullptr;
+    listener_.max_leftovers = 0;
+    listener_.leftovers.clear();
+  }
 
  private:
-  // A reset can fail several of a handler's operations at once. The second is as much that
-  // connection's own affair as the first, so it must not reach the domain.
-  struct boundary final : context {
-    explicit boundary(server& serving) noexcept : owner(&serving) {}
-
-    bool handle_secondary(const std::exception_ptr& failure) override {
-      if (owner != nullptr && !is_disconnect(failure)) owner->report(failure);
-      return owner != nullptr;
-    }
+  /// Lets tasks that a handler spawned outlive the server.
+  struct weak_link final : ref_counted {
+    explicit weak_link(server& serving) noexcept : owner(&serving) {}
 
     server* owner;
   };
 
-  server(io_state& listening, const serve_options& options, Handler& handler, Args&... args)
-      : listener_(listening), options_(options), handler_(handler), args_(args...) {}
+  // One connection's context. A reset can fail several of a handler's operations at once. The
+  // second is as much that connection's own affair as the first, so it must not reach the domain.
+  struct connection_context final : context {
+    connection_context(ref_ptr<weak_link> serving, io_state& accepted) noexcept
+        : link(std::move(serving)), stream(&accepted) {}
+
+    bool handle(const std::exception_ptr& failure, failure_kind kind) override {
+      if (kind != failure_kind::secondary || link->owner == nullptr) return false;
+      if (!is_disconnect_of(*stream, failure)) link->owner->report(failure);
+      return true;
+    }
+
+    ref_ptr<weak_link> link;
+    ref_ptr<io_state> stream;
+  };
+
+  server(listener_state& listening, const serve_options& options, Handler& handler, Args&... args)
+      : listener_(listening), options_(options), handler_(handler), args_(args...) {
+    listener_.max_leftovers = options.max_connections;
+  }
 
   task<> accept_all(group& connections) {
     using namespace std::chrono_literals;
@@ -104,22 +120,30 @@ class server {
         co_await when_any(sleep(pause).unref(), drain_wait(listener_, listener_.has_ref()));
       }
     }
+    for (accepted_socket& each : listener_.leftovers)
+      admit(connections, accept_operation<Stream>::wrap(std::move(each), listener_));
   }
 
   void admit(group& connections, Stream peer) {
     try {
-      connections.spawn([this](Stream&& own) { return attend(own); }, std::move(peer));
+      const auto own = make_ref<connection_context>(alive_, state_of(peer));
+      scheduler& host = scheduler::current();
+      own->attach_to(host.current_context());
+      const context_scope inside(host, own.get());
+      connections.spawn([this](Stream&& given) { return handle_connection(given); },
+                        std::move(peer));
     } catch (const std::bad_alloc&) {
-      report_current();
+      report(std::current_exception());
     }
   }
 
   void survive_accept_failure(std::error_code code, bool first_in_a_row) {
     const std::string what = "accept on " + listener_.name();
-    const bool passing = code == std::errc::too_many_files_open ||
-                         code == std::errc::too_many_files_open_in_system ||
-                         code == std::errc::no_buffer_space || code == std::errc::not_enough_memory;
-    if (!passing) throw error(code, what);
+    // Any other, such as EMFILE or a firewall's EPERM, may be gone by the next connection.
+    const bool listener_is_broken = code == std::errc::bad_file_descriptor ||
+                                    code == std::errc::invalid_argument ||
+                                    code == std::errc::not_a_socket;
+    if (listener_is_broken) throw error(code, what);
     if (first_in_a_row) report(std::make_exception_ptr(error(code, what)));
   }
 
@@ -136,7 +160,7 @@ class server {
   }
 
   // Every connection holds this frame, so whatever can be is done in plain functions.
-  task<> attend(Stream& peer) {
+  task<> handle_connection(Stream& peer) {
     const counted active(stats());
     try {
       co_await call_handler(peer);
@@ -147,10 +171,13 @@ class server {
     }
   }
 
-  void report_current() { report(std::current_exception()); }
+  // Called in `handle_connection`, whose context is the connection's.
+  void report_current() {
+    const auto& own = static_cast<connection_context&>(*scheduler::current().current_context());
+    report(std::current_exception(), is_disconnect_of(*own.stream, std::current_exception()));
+  }
 
-  void report(const std::exception_ptr& failure) {
-    const bool routine = is_disconnect(failure);
+  void report(const std::exception_ptr& failure, bool routine = false) {
     ++(routine ? stats().disconnects : stats().failures);
     if (options_.on_error)
       options_.on_error(failure);
@@ -170,12 +197,12 @@ class server {
     std::uint64_t& count_;
   };
 
-  io_state& listener_;
+  listener_state& listener_;
   const serve_options& options_;
   Handler& handler_;
   std::tuple<Args&...> args_;
   const drain_signal drain_{listener_};
-  ref_ptr<boundary> boundary_ = make_ref<boundary>(*this);
+  ref_ptr<weak_link> alive_ = make_ref<weak_link>(*this);
   serve_stats own_stats_;
   failure_log log_;
 };
@@ -188,10 +215,11 @@ class server {
 template <listener Listener, class F, class... Args>
   requires connection_handler<F, typename Listener::stream_type, Args...>
 task<> serve(Listener& listening, serve_options options, F&& handler, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   using server =
       detail::server<typename Listener::stream_type, std::decay_t<F>, std::decay_t<Args>...>;
-  return server::run(detail::ref_ptr<detail::io_state>(&state_of(listening)), options,
-                     std::forward<F>(handler), std::forward<Args>(args)...);
+  return server::run(detail::ref_ptr(&state_of(listening)), options, std::forward<F>(handler),
+                     std::forward<Args>(args)...);
 }
 
 template <listener Listener, class F, class... Args>

@@ -20,7 +20,7 @@ namespace rondo::detail {
 
 /// Invalid, with `errno` set, on failure.
 inline unique_fd open_socket(int family, int type) noexcept {
-  return unique_fd(::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  return own_new_fd(::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
 template <class T>

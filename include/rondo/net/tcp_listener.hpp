@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <chrono>
 #include <climits>
 #include <cstdint>
 #include <rondo/net/dns.hpp>
@@ -14,7 +13,6 @@
 #include <rondo/net/tcp_stream.hpp>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 namespace rondo {
@@ -31,8 +29,7 @@ static_assert(detail::option_struct<listen_options>);
 
 /// A listening TCP socket.
 class tcp_listener
-    : public detail::with_socket_options<
-          detail::listener_handle<tcp_listener, tcp_stream, detail::ip_socket_state>> {
+    : public detail::with_socket_options<detail::listener_handle<tcp_listener, tcp_stream>> {
  public:
   tcp_listener() noexcept = default;
 
@@ -52,7 +49,7 @@ class tcp_listener
     if (options.reuse_port) detail::set_socket_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (address.is_ipv6())
       detail::set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, static_cast<int>(options.ipv6_only));
-    bind_patiently(fd, address, what);
+    detail::check(::bind(fd, address.data(), address.size()), what);
     detail::check(::listen(fd, options.backlog), what);
     return tcp_listener(std::move(socket));
   }
@@ -67,23 +64,25 @@ class tcp_listener
 
   [[nodiscard]] socket_address local_address() const { return unclaimed_state().address; }
 
- private:
-  explicit tcp_listener(unique_fd socket)
-      : with_socket_options(
-            detail::make_ref<detail::ip_socket_state>(std::move(socket), socket_address())) {
-    unclaimed_state().address = detail::query_address(native_handle(), &::getsockname);
-    set_option(IPPROTO_TCP, TCP_NODELAY, 1);
+  /// As `setsockopt`. Connections inherit the option, also those that wait to be accepted already.
+  template <detail::option_value T>
+  void set_option(int level, int name, const T& value) {
+    with_socket_options::set_option(level, name, value);
+    // Of a listener, this field is the length of its backlog.
+    if constexpr (std::same_as<T, int>)
+      unclaimed_state().pass_on_option(level, name, value,
+                                       get_option<tcp_info>(IPPROTO_TCP, TCP_INFO).tcpi_unacked);
   }
 
-  // The kernel takes some milliseconds to tear down a dead process's ring, and until then a
-  // pending accept keeps its port.
-  static void bind_patiently(int fd, const socket_address& address, const std::string& what) {
-    const time_point give_up = clock::now() + std::chrono::milliseconds(200);
-    while (::bind(fd, address.data(), address.size()) < 0) {
-      const int number = errno;
-      if (number != EADDRINUSE || clock::now() > give_up) detail::throw_errno(number, what);
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
-    }
+ private:
+  explicit tcp_listener(unique_fd socket)
+      : tcp_listener(detail::query_address(socket.get(), &::getsockname), socket) {}
+
+  tcp_listener(const socket_address& bound, unique_fd& socket)
+      : with_socket_options(
+            detail::make_ref<detail::listener_state>(std::move(socket), bound.to_string())) {
+    unclaimed_state().address = bound;
+    detail::set_tcp_defaults(*this);
   }
 };
 

@@ -20,7 +20,23 @@
 
 namespace rondo {
 
-/// A TCP connection over IPv4 or IPv6, with `TCP_NODELAY` on.
+namespace detail {
+
+/// Turns on `TCP_NODELAY`, and keep-alive probes that find a vanished peer after two minutes. A
+/// socket that has keep-alive on already keeps its own times.
+template <class Socket>
+void set_tcp_defaults(Socket& socket) {
+  socket.set_option(IPPROTO_TCP, TCP_NODELAY, 1);
+  const bool configured = socket.get_option(SOL_SOCKET, SO_KEEPALIVE) != 0;
+  for (const auto& [name, usual] :
+       {std::pair{TCP_KEEPIDLE, 60}, {TCP_KEEPINTVL, 10}, {TCP_KEEPCNT, 6}})
+    socket.set_option(IPPROTO_TCP, name, configured ? socket.get_option(IPPROTO_TCP, name) : usual);
+  socket.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
+}
+
+}  // namespace detail
+
+/// A TCP connection over IPv4 or IPv6, with `TCP_NODELAY` and keep-alive on.
 class tcp_stream : public detail::with_socket_options<
                        detail::stream_handle<tcp_stream, detail::ip_socket_state>> {
   class connect_operation;
@@ -39,7 +55,7 @@ class tcp_stream : public detail::with_socket_options<
     detail::prepare_adopted(socket.get(), false, SOCK_STREAM, false, "a TCP connection");
     const socket_address peer = detail::query_address(socket.get(), &::getpeername);
     tcp_stream adopted(std::move(socket), peer);
-    adopted.set_no_delay(true);
+    detail::set_tcp_defaults(adopted);
     return adopted;
   }
 
@@ -53,7 +69,7 @@ class tcp_stream : public detail::with_socket_options<
   [[nodiscard]] bool no_delay() const { return get_option(IPPROTO_TCP, TCP_NODELAY) != 0; }
 
   /// Has the kernel probe the peer after `idle` of silence, in whole seconds up to about 9 hours.
-  /// `forever`, the default, turns it off.
+  /// The default is a minute, and `forever` turns it off.
   void set_keep_alive(delay idle) {
     set_option(SOL_SOCKET, SO_KEEPALIVE, static_cast<int>(idle != forever));
     if (idle == forever) return;
@@ -76,7 +92,7 @@ class tcp_stream : public detail::with_socket_options<
     unclaimed_state().short_read_drains = true;
   }
 
-  // The connection has its listener's TCP_NODELAY.
+  // The connection has its listener's options.
   static tcp_stream from_accept(unique_fd socket, const detail::peer_address& peer,
                                 const detail::io_state& /*listening*/) {
     return {std::move(socket), {reinterpret_cast<const sockaddr*>(&peer.storage), peer.size}};
@@ -99,7 +115,7 @@ class [[nodiscard]] tcp_stream::connect_operation final : public detail::io_oper
     detail::ip_socket_state& socket = stream_.state();
     socket.fd = detail::open_socket(socket.address.family(), SOCK_STREAM);
     if (!socket.fd) return fail(errno);
-    stream_.set_no_delay(true);
+    detail::set_tcp_defaults(stream_);
     set_bytes(socket.address.data(), socket.address.size());
     return io_operation::start();
   }

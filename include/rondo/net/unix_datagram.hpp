@@ -65,7 +65,7 @@ class unix_datagram : public detail::with_unix_features<detail::io_handle<unix_d
   // Only a connected socket is told when its receiver has room again.
   static task<> send_patiently(detail::ref_ptr<detail::io_state> socket, const_bytes bytes,
                                unix_address to) {
-    for (detail::backoff tries;; co_await tries.pause(socket->has_ref())) {
+    for (detail::backoff tries;; co_await tries.pause()) {
       const result<> sent =
           co_await as_result(detail::datagram_send<unix_address>(*socket, bytes, to, false));
       if (sent) co_return;

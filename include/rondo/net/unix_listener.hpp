@@ -22,8 +22,8 @@ struct unix_listen_options {
 static_assert(detail::option_struct<unix_listen_options>);
 
 /// A listening Unix socket. Its file stays when it is closed, since others may share the socket.
-class unix_listener : public detail::with_socket_options<
-                          detail::listener_handle<unix_listener, unix_stream, detail::io_state>> {
+class unix_listener
+    : public detail::with_socket_options<detail::listener_handle<unix_listener, unix_stream>> {
  public:
   unix_listener() noexcept = default;
 
@@ -45,7 +45,8 @@ class unix_listener : public detail::with_socket_options<
   [[nodiscard]] static unix_listener adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), true, SOCK_STREAM, true, "a Unix listener");
     const unix_address bound = detail::query_address<unix_address>(socket.get(), &::getsockname);
-    unix_listener adopted(detail::make_unix_state(std::move(socket), bound.to_string()));
+    unix_listener adopted(
+        detail::make_ref<detail::listener_state>(std::move(socket), bound.to_string()));
     adopted.unclaimed_state().shared = true;
     return adopted;
   }
@@ -55,7 +56,7 @@ class unix_listener : public detail::with_socket_options<
   }
 
  private:
-  explicit unix_listener(detail::ref_ptr<detail::io_state> state) noexcept
+  explicit unix_listener(detail::ref_ptr<detail::listener_state> state) noexcept
       : with_socket_options(std::move(state)) {}
 };
 

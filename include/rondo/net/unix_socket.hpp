@@ -35,8 +35,7 @@ inline std::pair<ref_ptr<io_state>, ref_ptr<io_state>> make_unix_pair(int type) 
   constexpr const char* name = "a socket pair";
   std::array<int, 2> ends{};
   check(::socketpair(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-  unique_fd first(ends[0]);
-  unique_fd second(ends[1]);
+  auto [first, second] = own_new_fds(ends, "socketpair");
   return {make_unix_state(std::move(first), name), make_unix_state(std::move(second), name)};
 }
 

@@ -187,7 +187,7 @@ class command {
       if (to.way_ == descriptor)
         opened[number] = unique_fd::duplicate(to.fd_);
       else if (to.way_ == null)
-        opened[number].reset(detail::check(::open("/dev/null", O_RDWR | O_CLOEXEC), "open"));
+        opened[number] = detail::own_new_fd(::open("/dev/null", O_RDWR | O_CLOEXEC), "open");
       else if (to.way_ == pipe)
         opened[number] = open_pipe_to(child, number);
       else if (to == redirect::output())

@@ -28,9 +28,12 @@ namespace detail {
       std::this_thread::sleep_for(std::chrono::milliseconds(200));
       ::_exit(code);
     }).detach();
-    const std::string line = "rondo: exiting with code " + std::to_string(code) + ' ' + why +
-                             (loop != nullptr ? ": " + loop->look().describe() : "") + '\n';
-    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
+    log_line(log_level::error,
+             {"exiting with code ", std::to_string(code), " ", why,
+              loop != nullptr ? ": " + loop->look().describe() : ""},
+             stderr_log::write_last);
+    // A reader of stdout that has gone must not turn the exit code into SIGPIPE.
+    const blocked_signals ignored;
     std::fflush(stdout);
   } catch (...) {  // NOLINT(bugprone-empty-catch): the exit matters more than the message.
   }
@@ -75,7 +78,7 @@ class exit_deadline {
   std::shared_ptr<state> state_;
 };
 
-/// Ends the process with `code` after `limit` of real time, and says on stderr what this thread's
+/// Ends the process with `code` after `limit` of real time, and logs what this thread's
 /// loop was doing. It has a thread of its own, so it fires even while the loop spins or blocks,
 /// during the loop's final clean-up, and after it. It keeps nothing alive.
 inline exit_deadline exit_after(delay limit, int code = 1) {

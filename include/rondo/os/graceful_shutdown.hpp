@@ -3,7 +3,6 @@
 #include <chrono>
 #include <concepts>
 #include <csignal>
-#include <cstdio>
 #include <exception>
 #include <future>
 #include <memory>
@@ -104,8 +103,7 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
       int lines_left = 10;
       for (root_task& each : scheduler::current().roots)
         if (lines_left-- > 0)
-          std::fprintf(stderr, "rondo: shutdown is held up by: %s\n",
-                       each.body().describe().c_str());
+          write_log(log_level::warning, "shutdown is held up by: " + each.body().describe());
     });
   }
 

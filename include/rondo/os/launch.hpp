@@ -70,11 +70,22 @@ class launcher {
     reset_signals();
     const std::string program = find_program();
     pid_t pid = 0;
-    require(::posix_spawn(&pid, program.c_str(), &actions_, &attributes_,
-                          pointers_to(plan_.arguments).data(),
-                          pointers_to(plan_.environment).data()));
+    int failure = spawn_program(pid, program);
+    if (failure == ENOEXEC) {
+      // As `execvp` does, take a file with no `#!` for a shell script.
+      plan_.arguments.front() = program;
+      plan_.arguments.insert(plan_.arguments.begin(), {"/bin/sh", "--"});
+      failure = spawn_program(pid, "/bin/sh");
+    }
+    require(failure);
     plan_.descriptors.clear();
     return {take_hold_of(pid), pid};
+  }
+
+  int spawn_program(pid_t& pid, const std::string& program) {
+    return ::posix_spawn(&pid, program.c_str(), &actions_, &attributes_,
+                         pointers_to(plan_.arguments).data(),
+                         pointers_to(plan_.environment).data());
   }
 
   void require(int number) const {
@@ -91,8 +102,8 @@ class launcher {
   void enter_directory() {
     if (!plan_.directory) return;
     const std::string what = what_ + " in " + *plan_.directory;
-    directory_.reset(
-        check(::open(plan_.directory->c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), what));
+    directory_ =
+        own_new_fd(::open(plan_.directory->c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC), what);
     require(::posix_spawn_file_actions_addfchdir_np(&actions_, directory_.get()));
   }
 

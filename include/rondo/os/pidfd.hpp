@@ -16,7 +16,7 @@ namespace rondo::detail {
 
 /// Invalid, with `errno` set, on failure.
 inline unique_fd open_pidfd(pid_t pid) noexcept {
-  return unique_fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  return own_new_fd(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
 }
 
 /// These give 0, or a negated `errno`.

@@ -124,7 +124,7 @@ inline void process_state::reap_later(bool killed) noexcept {
   last_resort reaper(pid, killed);
   try {
     const auto orphan = make_ref<process_state>(std::move(pidfd), pid, program_, false);
-    spawn(reap_orphan, owned_state<io_state>(orphan), killed, std::move(reaper));
+    spawn_background(reap_orphan, owned_state<io_state>(orphan), killed, std::move(reaper));
   } catch (...) {
     return;  // Wherever `reaper` had got to, it does the work.
   }

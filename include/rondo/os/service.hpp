@@ -12,11 +12,15 @@
 #include <cstddef>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <rondo/base/background_writer.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/base/log.hpp>
 #include <rondo/base/signal_mask.hpp>
 #include <rondo/base/unique_fd.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 // Running under a service manager, or as a container's first process.
@@ -31,6 +35,25 @@ inline std::string_view environment_value(const char* name) noexcept {
 
 inline bool activation_is_for_this_process() {
   return environment_value("LISTEN_PID") == std::to_string(::getpid());
+}
+
+/// A Unix datagram socket, with the address of the service manager's.
+struct manager_link {
+  [[nodiscard]] ssize_t send(std::string_view state, int flags) const noexcept {
+    return ::sendto(socket.get(), state.data(), state.size(), flags | MSG_NOSIGNAL,
+                    reinterpret_cast<const sockaddr*>(&address), size);
+  }
+
+  unique_fd socket;
+  sockaddr_un address;
+  socklen_t size;
+};
+
+inline void notify_blocking(const manager_link& manager, std::string_view state) noexcept {
+  ssize_t count = 0;
+  do count = manager.send(state, 0);
+  while (count < 0 && errno == EINTR);
+  if (count < 0) log_line(log_level::error, {"notify the service manager: ", std::strerror(errno)});
 }
 
 /// Passes signals on to `child` and reaps whatever ends, until `child` does.
@@ -78,7 +101,8 @@ struct activated_socket {
   return sockets;
 }
 
-/// Sends lines such as `READY=1` to systemd, without waiting. False if no manager is listening.
+/// Sends lines such as `READY=1` to systemd, without waiting: if its socket is full, a thread sends
+/// them in order as it makes room. False if no manager is listening.
 inline bool notify_service_manager(std::string_view state) {
   const std::string_view path = detail::environment_value("NOTIFY_SOCKET");
   if (path.empty()) return false;
@@ -90,10 +114,17 @@ inline bool notify_service_manager(std::string_view state) {
   path.copy(address.sun_path, path.size());
   if (path[0] == '@') address.sun_path[0] = '\0';
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + path.size());
-  const unique_fd socket(detail::check(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), what));
-  detail::check(::sendto(socket.get(), state.data(), state.size(), MSG_DONTWAIT | MSG_NOSIGNAL,
-                         reinterpret_cast<const sockaddr*>(&address), size),
-                what);
+  detail::manager_link manager{
+      detail::own_new_fd(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), what), address, size};
+
+  using queue = detail::background_writer<detail::manager_link, detail::notify_blocking>;
+  constexpr std::size_t max_backlog = 4096;
+  if (queue::backlog() == 0) {
+    if (manager.send(state, MSG_DONTWAIT) >= 0) return true;
+    if (errno != EAGAIN) detail::throw_errno(errno, what);
+  }
+  if (queue::backlog() > max_backlog) detail::throw_errno(ENOBUFS, what + ", which does not read");
+  queue::post(std::move(manager), state);
   return true;
 }
 

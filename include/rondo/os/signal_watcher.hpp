@@ -25,7 +25,7 @@ inline bool can_be_watched(int number) noexcept {
 class signal_state final : public io_state {
  public:
   explicit signal_state(std::initializer_list<int> numbers)
-      : io_state(unique_fd(check(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "watch signals")),
+      : io_state(own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "watch signals"),
                  descriptor_kind::nonblocking) {
     for (const int number : numbers) {
       if (!can_be_watched(number)) throw_errno(EINVAL, "watch " + signal_name(number));

@@ -153,6 +153,7 @@ using blocking_operation_for = blocking_operation<blocking_call_for<F, Args...>>
 template <class F, class... Args>
   requires blocking_function<F, Args...>
 detail::blocking_operation_for<F, Args...> blocking(F&& function, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   return detail::blocking_operation_for<F, Args...>(
       detail::default_pool(), std::forward<F>(function), std::forward<Args>(args)...);
 }

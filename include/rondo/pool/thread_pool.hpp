@@ -29,6 +29,7 @@ class thread_pool {
   template <class F, class... Args>
     requires blocking_function<F, Args...>
   detail::blocking_operation_for<F, Args...> run(F&& function, Args&&... args) const {
+    refuse_temporary_closure<F, Args...>();
     return detail::blocking_operation_for<F, Args...>(workers_, std::forward<F>(function),
                                                       std::forward<Args>(args)...);
   }
@@ -39,6 +40,7 @@ class thread_pool {
     requires blocking_function<F, Args...>
   detail::abandonable_operation_for<F, Args...> run_abandonable(F&& function,
                                                                 Args&&... args) const {
+    refuse_temporary_closure<F, Args...>();
     return detail::abandonable_operation_for<F, Args...>(workers_, std::forward<F>(function),
                                                          std::forward<Args>(args)...);
   }

@@ -165,6 +165,7 @@ class channel {
   /// Sends a copy of `source`, or a `T` made from it.
   template <detail::message_source<T> Source>
   detail::quick_send<T> send(Source&& source) const {
+    detail::refuse_temporary_closure_if<detail::doubly_destroyed_argument<Source>, Source>();
     return detail::quick_send<T>(core(), std::in_place, std::forward<Source>(source));
   }
 

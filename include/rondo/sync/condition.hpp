@@ -76,12 +76,15 @@ class condition {
 
   /// These wait until `ready()` is true.
   template <std::predicate Predicate>
-  task<> wait(Predicate ready) {
-    for (bool done = ready(); !done; done = ready()) co_await wait();
+  task<> wait(Predicate&& ready) {
+    refuse_temporary_closure<Predicate>();
+    return wait_until(detail::ref_ptr(&*state_), nullptr, std::forward<Predicate>(ready));
   }
+
   template <std::predicate Predicate>
-  task<> wait(permit& lock, Predicate ready) {
-    while (!ready()) co_await wait(lock);
+  task<> wait(permit& lock, Predicate&& ready) {
+    refuse_temporary_closure<Predicate>();
+    return wait_until(detail::ref_ptr(&*state_), &lock, std::forward<Predicate>(ready));
   }
 
   void notify_one() {
@@ -92,6 +95,14 @@ class condition {
   }
 
  private:
+  // What the predicate looks at is likely to be destroyed with the condition, so it is not asked
+  // then.
+  template <std::predicate Predicate>
+  static task<> wait_until(detail::ref_ptr<state> self, permit* lock, Predicate ready) {
+    for (bool done = !self->closed && ready(); !done; done = !self->closed && ready())
+      co_await wait_operation(*self, lock);
+  }
+
   detail::owned_state<state> state_ = detail::make_owned<state>();
 };
 

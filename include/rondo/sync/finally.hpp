@@ -79,6 +79,7 @@ detail::finally_operation<detail::operation_of<Body>, detail::operation_of<Clean
 template <awaitable Body, class F, class... Args>
   requires async_function<F, Args...>
 auto finally(Body&& body, F&& cleanup, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   // Deduced, since clang would instantiate a spelled-out type before it checks the constraint.
   return rondo::finally(std::forward<Body>(body),
                         detail::call_operation_for<F, Args...>(
@@ -89,6 +90,7 @@ auto finally(Body&& body, F&& cleanup, Args&&... args) {
 template <awaitable Body, class F, class... Args>
   requires std::is_void_v<std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>>
 auto finally(Body&& body, F&& cleanup, Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   using call = detail::bound_call_for<F, Args...>;
   return finally(
       std::forward<Body>(body), [](call&& bound) { return detail::invoke_in_task(bound); },

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -59,6 +60,8 @@ class gathering : public operation, private waiter {
 
   [[nodiscard]] virtual std::size_t size() const noexcept = 0;
   [[nodiscard]] virtual operation& child(std::size_t index) noexcept = 0;
+  /// Whether a child that gives a value has succeeded.
+  [[nodiscard]] virtual bool holds_a_value() noexcept = 0;
 
  private:
   // A race starts all its entrants even if one is ready at once, or the first would starve the
@@ -98,6 +101,9 @@ class gathering : public operation, private waiter {
       if (decided && !std::exchange(stopping_, true)) on_cancel();
       return false;
     }
+    // Throwing would lose a value that was taken before its child could be cancelled.
+    if (failed_ != nullptr && goal_ == goal::any && holds_a_value())
+      report_secondary(loop(), context_, std::exchange(failed_, nullptr)->failure());
     if (failed_ != nullptr)
       adopt_outcome(*failed_);
     else
@@ -112,6 +118,11 @@ class gathering : public operation, private waiter {
   const operation* failed_ = nullptr;
   context* context_ = nullptr;
 };
+
+template <operation_type Child>
+bool has_value(const Child& child) noexcept {
+  return !std::is_void_v<value_of<Child>> && child.succeeded();
+}
 
 /// `Taker::take(operation)` says what each child adds to the result.
 template <class Taker, operation_type... Children>
@@ -130,6 +141,10 @@ class [[nodiscard]] tuple_gathering final : public gathering {
   [[nodiscard]] operation& child(std::size_t index) noexcept override {
     using pointers = std::array<operation*, sizeof...(Children)>;
     return *std::apply([](Children&... each) { return pointers{&each...}; }, children_)[index];
+  }
+
+  [[nodiscard]] bool holds_a_value() noexcept override {
+    return std::apply([](Children&... each) { return (has_value(each) || ...); }, children_);
   }
 
   std::tuple<Children...> children_;
@@ -154,6 +169,10 @@ class [[nodiscard]] range_gathering final : public gathering {
  private:
   [[nodiscard]] std::size_t size() const noexcept override { return children_.size(); }
   [[nodiscard]] operation& child(std::size_t index) noexcept override { return children_[index]; }
+
+  [[nodiscard]] bool holds_a_value() noexcept override {
+    return std::any_of(children_.begin(), children_.end(), has_value<Child>);
+  }
 
   std::vector<Child> children_;
   std::vector<decltype(Taker::take(std::declval<Child&>()))> values_;

@@ -60,7 +60,7 @@ class nursery : public operation, private waiter {
   }
 
   void cancel_children() noexcept {
-    children_cancelled_ = true;
+    if (std::exchange(children_cancelled_, true) && !loop().shields_broken) return;
     for (child& each : running_) each.body().cancel();
   }
 
@@ -106,6 +106,13 @@ class nursery : public operation, private waiter {
     if (carry_on()) finish_now();
   }
 
+  void run() noexcept final {
+    if (!waiting())
+      operation::run();
+    else if (carry_on())
+      finish_now();
+  }
+
   void record_body() noexcept {
     record_failure(*body_);
     if (body_->was_cancelled()) interrupted_ = true;
@@ -134,7 +141,14 @@ class nursery : public operation, private waiter {
   // Starts the children whose turn it is. True if the group is over.
   bool carry_on() noexcept {
     ++depth_;
-    while (!queued_.empty() && running_count_ < limit_) start_child(queued_.front());
+    for (bool first = true; !queued_.empty() && running_count_ < limit_; first = false) {
+      // Children that end at once may each have added another, without end.
+      if (!first && !children_cancelled_ && !loop().slice.take_step()) {
+        loop().pending.push_back(*this);
+        break;
+      }
+      start_child(queued_.front());
+    }
     --depth_;
     if (children_ < limit_) finish_all(vacancy_waiters_);
     if (!body_ended_ || children_ > 0 || depth_ > 0) return false;

@@ -144,6 +144,7 @@ class thread_channel {
   send_operation send(T&& message) const { return {owner_->state, ref_, std::move(message)}; }
   template <detail::message_source<T> Source>
   send_operation send(Source&& source) const {
+    detail::refuse_temporary_closure_if<detail::doubly_destroyed_argument<Source>, Source>();
     return {owner_->state, ref_, std::in_place, std::forward<Source>(source)};
   }
   receive_operation receive() const { return {owner_->state, ref_}; }

@@ -23,7 +23,7 @@ struct take_any {
 
 /// Runs them all at once until one ends, then cancels and awaits the rest. Gives a tuple of
 /// `std::optional`s with every value that was produced, which may be more than one. If the first
-/// to end failed, that is rethrown.
+/// to end failed, that is rethrown, unless another gave a value all the same.
 template <awaitable... T>
   requires(sizeof...(T) > 0)
 detail::tuple_gathering<detail::take_any, detail::operation_of<T>...> when_any(T&&... awaited) {

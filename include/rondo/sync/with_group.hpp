@@ -71,6 +71,7 @@ template <class F, class... Args>
   requires group_function<F, Args...>
 detail::group_operation_for<F, Args...> with_group(group_options options, F&& function,
                                                    Args&&... args) {
+  refuse_temporary_closure<F, Args...>();
   return detail::group_operation_for<F, Args...>(options, std::forward<F>(function),
                                                  std::forward<Args>(args)...);
 }

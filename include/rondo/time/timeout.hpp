@@ -38,7 +38,9 @@ class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private tim
 
   void on_due() noexcept override {
     expired_ = true;
+    this->loop().timing_out = true;
     on_cancel();
+    this->loop().timing_out = false;
   }
 
   void on_inner_finished() noexcept override {

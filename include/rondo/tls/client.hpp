@@ -1,8 +1,10 @@
 #pragma once
 
+#include <arpa/inet.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <array>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -61,8 +63,25 @@ class client_context {
   friend task<stream<Next>> connect(Next lower, std::string_view host,
                                     const client_context& context);
 
-  [[nodiscard]] internal::ssl_ptr make_connection(std::string host) const {
+  // A host as `tcp_stream::connect` takes it, spelled as a certificate would.
+  static std::string to_certificate_name(std::string host) {
+    if (const auto numeric = socket_address::parse(host, 0)) {
+      const std::string address = numeric->host();
+      return address.substr(0, address.find('%'));
+    }
+    // The resolver also takes short forms of IPv4, such as `127.1`.
+    in_addr four{};
+    if (host.find_first_of(std::string_view(" \t\r\n\v\f\0", 7)) == std::string::npos &&
+        ::inet_aton(host.c_str(), &four) == 1) {
+      std::array<char, INET_ADDRSTRLEN> text{};
+      return ::inet_ntop(AF_INET, &four, text.data(), text.size());
+    }
     if (host.ends_with('.')) host.pop_back();
+    return host;
+  }
+
+  [[nodiscard]] internal::ssl_ptr make_connection(std::string host) const {
+    host = to_certificate_name(std::move(host));
     // OpenSSL takes no name to mean no check, and a leading dot to mean any subdomain.
     if (host.empty() || host.front() == '.' || host.find('\0') != std::string::npos)
       throw error(make_error_code(std::errc::invalid_argument), "TLS needs the server's host name");

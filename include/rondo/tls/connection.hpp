@@ -45,7 +45,7 @@ class connection {
     std::size_t count = 0;
     while (count == 0 && !into.empty() && self->may_read()) {
       if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
-      count = self->tls.decrypt(into);
+      count = decrypt(self, into);
     }
     co_return count;
   }
@@ -56,7 +56,7 @@ class connection {
     buffer plain;
     while (plain.empty() && self->may_read()) {
       if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
-      plain.commit(self->tls.decrypt(plain.prepare(buffer::receive_size)));
+      plain.commit(decrypt(self, plain.prepare(buffer::receive_size)));
       plain.shrink();
     }
     co_return plain;
@@ -137,6 +137,34 @@ class connection {
     connection& closed_;
   };
 
+  static std::size_t decrypt(const pointer& self, mutable_bytes into) {
+    self->require(self->open ? std::error_code() : errc::closed, "read from");
+    const std::size_t count = self->tls.decrypt(into);
+    if (self->tls.owes_answer() && !std::exchange(self->answering_, true)) {
+      try {
+        spawn_background(send_answers, self);
+      } catch (const std::bad_alloc&) {
+        self->answering_ = false;
+      }
+    }
+    return count;
+  }
+
+  // A task of its own, since the peer may be waiting for them, and a read may be cancelled.
+  static task<> send_answers(pointer self) {
+    try {
+      const permit turn = co_await self->writing_.lock();
+      while (self->open && !self->torn_ && !self->finished_ && self->tls.owes_answer()) {
+        const buffer records = self->tls.take_output();
+        self->torn_ = true;
+        co_await self->next.write(records);
+        self->torn_ = false;
+      }
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next write fails.
+    }
+    self->answering_ = false;
+  }
+
   static task<> say_goodbye(pointer self) {
     co_await shutdown(self);
     buffer dropped = co_await receive(self);
@@ -145,6 +173,8 @@ class connection {
 
   task<> negotiate() {
     while (true) {
+      // A step can take milliseconds of CPU, and hundreds of peers may ask for one at once.
+      if (tls.has_input() || ::SSL_is_server(tls.native()) == 0) co_await low_priority();
       const bool done = tls.handshake();
       // All that is left then is session tickets. A client that writes and closes without reading
       // them would send a reset, and lose its own bytes, so they wait for the first write.
@@ -193,6 +223,7 @@ class connection {
   mutex writing_;
   bool torn_ = false;
   bool finished_ = false;
+  bool answering_ = false;
 };
 
 }  // namespace rondo::tls::internal

@@ -38,7 +38,13 @@ class engine {
   [[nodiscard]] bool peer_finished() const noexcept { return peer_finished_; }
 
   void add_input(buffer bytes) { incoming_.append(std::move(bytes)); }
-  [[nodiscard]] buffer take_output() noexcept { return std::move(outgoing_); }
+  [[nodiscard]] buffer take_output() noexcept {
+    owes_answer_ = false;
+    return std::move(outgoing_);
+  }
+
+  /// Whether reading has called for output, such as the refusal of a renegotiation.
+  [[nodiscard]] bool owes_answer() const noexcept { return owes_answer_; }
 
   /// False if it needs input, or failed.
   [[nodiscard]] bool handshake() noexcept {
@@ -53,6 +59,7 @@ class engine {
   /// Gives the count of bytes, which is 0 if it needs input, has ended, or failed.
   [[nodiscard]] std::size_t decrypt(mutable_bytes into) noexcept {
     std::size_t total = 0;
+    const std::size_t output_before = outgoing_.size();
     ::ERR_clear_error();
     while (total < into.size() && has_input()) {
       std::size_t count = 0;
@@ -60,7 +67,8 @@ class engine {
         break;
       total += count;
     }
-    // Reading can call for answers, which wait for the next write. They must not pile up.
+    owes_answer_ = owes_answer_ || outgoing_.size() > output_before;
+    // Answers must not pile up behind a peer that does not read.
     if (outgoing_.size() > buffer::receive_size)
       failure_ = make_error_code(std::errc::no_buffer_space);
     return total;
@@ -151,6 +159,7 @@ class engine {
   ssl_ptr ssl_;
   std::error_code failure_;
   bool peer_finished_ = false;
+  bool owes_answer_ = false;
 };
 
 }  // namespace rondo::tls::internal

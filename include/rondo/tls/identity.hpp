@@ -82,9 +82,22 @@ class identity {
            ::X509_check_host(parts_->leaf.get(), host.data(), host.size(), 0, nullptr) == 1;
   }
 
-  /// Makes an OpenSSL connection present it.
+  /// Whether the two certificates list the same hosts.
+  [[nodiscard]] bool has_same_names(const identity& other) const noexcept {
+    const auto names = [](const X509* leaf) {
+      auto* const listed =
+          ::X509_get_ext(leaf, ::X509_get_ext_by_NID(leaf, NID_subject_alt_name, -1));
+      return listed != nullptr ? ::X509_EXTENSION_get_data(listed) : nullptr;
+    };
+    const auto* const own = names(parts_->leaf.get());
+    const auto* const others = names(other.parts_->leaf.get());
+    if (own != nullptr && others != nullptr) return ::ASN1_STRING_cmp(own, others) == 0;
+    return own == others &&
+           ::X509_subject_name_cmp(parts_->leaf.get(), other.parts_->leaf.get()) == 0;
+  }
+
+  /// Lets an OpenSSL connection present it, in place of any other with the same kind of key.
   [[nodiscard]] bool install(SSL* connection) const noexcept {
-    ::SSL_certs_clear(connection);
     return ::SSL_use_cert_and_key(connection, parts_->leaf.get(), parts_->key.get(),
                                   parts_->issuers.get(), 1) == 1;
   }

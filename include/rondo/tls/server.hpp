@@ -39,7 +39,8 @@ class server_context {
   explicit server_context(identity own, server_options options = {})
       : server_context(std::vector{std::move(own)}, options) {}
 
-  /// A client gets the first that covers the host it asks for, or else the very first.
+  /// A client gets the first that covers the host it asks for, or else the very first. Where
+  /// several for a host have different kinds of key, it gets one that it can use.
   explicit server_context(std::vector<identity> identities, server_options options = {})
       : shared_(std::make_shared<shared>(options)) {
     set_identities(std::move(identities));
@@ -94,11 +95,17 @@ class server_context {
     shared& self = *static_cast<shared*>(context);
     const char* const host = ::SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name);
     const std::scoped_lock lock(self.guard);
-    const auto fitting = std::ranges::find_if(self.identities, [host](const identity& each) {
+    const auto covers = [host](const identity& each) {
       return host != nullptr && each.covers(host);
-    });
-    return (fitting != self.identities.end() ? *fitting : self.identities.front()).install(ssl) ? 1
-                                                                                                : 0;
+    };
+    const bool known = std::ranges::any_of(self.identities, covers);
+    ::SSL_certs_clear(ssl);
+    // OpenSSL keeps the last of each kind of key, and picks among those by what the client offers.
+    for (auto each = self.identities.rbegin(); each != self.identities.rend(); ++each) {
+      const bool fits = known ? covers(*each) : each->has_same_names(self.identities.front());
+      if (fits && !each->install(ssl)) return 0;
+    }
+    return 1;
   }
 
   static int choose_protocol(SSL* /*ssl*/, const unsigned char** chosen, unsigned char* size,

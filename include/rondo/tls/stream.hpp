@@ -78,6 +78,13 @@ class stream {
 
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->open; }
 
+  /// Whether it holds something for the next read that the stream below no longer shows: bytes, the
+  /// peer's close_notify, or a failure.
+  [[nodiscard]] bool has_buffered_input() const {
+    const internal::engine& tls = state()->tls;
+    return tls.has_input() || tls.peer_finished() || tls.failure();
+  }
+
   /// Whether waiting on it keeps the loop alive.
   [[nodiscard]] bool has_ref() const
     requires rondo::detail::has_ref_members<Next>

@@ -1,5 +1,0 @@
-programs += {'base': executable(
-  'base_test',
-  'base_test.cpp',
-  dependencies: test_dep,
-)}

@@ -1,1 +1,0 @@
-scripts += {'phases': files('cases_test.py')}

@@ -1,1 +1,0 @@
-scripts += {'soak': files('soak.py')}
