@@ -1,4 +1,4 @@
-"""unity.py OUTPUT SOURCE...: joins C++ files into one, so that the library is compiled once for all."""
+"""unity.py OUTPUT SOURCE...: joins C++ files into one, so that the library is compiled once."""
 
 import re
 import sys
