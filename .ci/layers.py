@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 ROWS = [["base"], ["backend"], ["core"], ["time", "sync", "pool"], ["io"], ["fs"], ["net", "os"],
-        ["diagnostics", "tls"], ["http", "cluster"]]
+        ["lowlevel"], ["diagnostics", "tls"], ["http", "cluster"]]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
-PUBLIC_NAMES_ONLY = ROWS[-1]
+PUBLIC_NAMES_ONLY = ["tls", "http", "https", "cluster"]
 ROOT = Path(__file__).parent.parent / "include" / "rondo"
 
 
@@ -26,12 +26,15 @@ def faults(header):
             above = ROW_OF.get(name, len(ROWS)) < ROW_OF[folder]
             if name != folder and (not above or name == "tls"):
                 yield f"includes {name}"
-    if folder != "backend" and re.search(r"\b(io_uring|epoll)_\w+\(|liburing\.h|sys/epoll\.h", text):
+    may_know = folder == "backend" or header.name == "ring_call.hpp"
+    if not may_know and re.search(r"\b(io_uring|epoll)_\w+\(|liburing\.h|sys/epoll\.h", text):
         yield "knows which backend runs"
     if folder not in ("tls", "https") and "<openssl/" in text:
         yield "includes OpenSSL"
     if folder in PUBLIC_NAMES_ONLY and re.search(r"\bdetail\b(::| \{)", text):
         yield "uses a name that is not public"
+    if re.search(r"\b(http|tls|cluster)::internal::", text):
+        yield "uses another part's internal name"
 
 
 found = [f"{header}: {fault}" for header in sorted(ROOT.rglob("*.hpp")) for fault in faults(header)]

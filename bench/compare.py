@@ -14,6 +14,8 @@ from rows import RONDO, RONDO_EPOLL, all_rows
 def quantity(value, unit="time"):
     if unit == "bytes":
         return f"{value:,.0f} B"
+    if unit == "count":
+        return f"{value:,.0f}"
     for scale, name in [(1e9, "s"), (1e6, "ms"), (1e3, "µs")]:
         if value >= scale * 0.9995:
             return f"{value / scale:.3g} {name}"
@@ -58,12 +60,14 @@ def verdict(row, ratio, cost):
 def print_row(row, samples):
     """Gives how many times rondo's cost the best peer's is."""
     peers = [name for name in samples if name not in (RONDO, RONDO_EPOLL)]
-    best = min(row.judged_against or peers, key=lambda name: median(samples[name]))
-    ratio = median(samples[best]) / median(samples[RONDO])
-    cells = [row.title, describe(samples[RONDO], row.unit),
-             describe(samples[RONDO_EPOLL], row.unit) if RONDO_EPOLL in samples else "",
+    best = min(row.judged_against or peers, key=lambda name: median(samples[name]), default=None)
+    cost = median(samples.get(RONDO) or samples[RONDO_EPOLL])
+    ratio = median(samples[best]) / cost if best else None
+    cells = [row.title,
+             *(describe(samples[name], row.unit) if name in samples else ""
+               for name in (RONDO, RONDO_EPOLL)),
              "; ".join(f"{name} {describe(samples[name], row.unit)}" for name in peers),
-             f"{ratio:.2f}x ({best})", verdict(row, ratio, median(samples[RONDO]))]
+             f"{ratio:.2f}x ({best})" if best else "", verdict(row, ratio, cost)]
     print("| " + " | ".join(cells) + " |", flush=True)
     return row.title, best, ratio
 
@@ -95,7 +99,7 @@ def main():
         print("| --- " * 6 + "|")
         ratios = [print_row(row, run_row(row, options.rounds)) for row in chosen]
     if options.chart:
-        options.chart.write_text(draw_chart(ratios))
+        options.chart.write_text(draw_chart([each for each in ratios if each[1]]))
 
 
 main()

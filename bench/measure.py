@@ -118,6 +118,32 @@ def idle_memory(program, request, count=10_000):
         return Sample((resident_bytes(pid) - before) / count)
 
 
+def instructions(program, path, folder, connections=50):
+    """User-space instructions per request. The difference of two runs leaves out the start and end."""
+    request = (f"GET {path} HTTP/1.1\r\nHost: 127.0.0.1:8080\r\nUser-Agent: bench/1.0\r\n"
+               "Accept: */*\r\n\r\n").encode()
+    profile = folder / "callgrind.out"
+    callgrind = ["valgrind", "-q", "--tool=callgrind", f"--callgrind-out-file={profile}"]
+
+    def total(rounds):
+        process = Program([*callgrind, *program.command], program.environment).start()
+        try:
+            port = int(process.stdout.readline().rsplit(":")[-1])
+            with contextlib.ExitStack() as stack:
+                clients = [stack.enter_context(connect(port)) for _ in range(connections)]
+                for _ in range(rounds):
+                    for client in clients:
+                        client.sendall(request)
+                    if not all(client.recv(4096).startswith(b"HTTP/1.1 200") for client in clients):
+                        raise RuntimeError(f"{program.command[0]} did not answer")
+        finally:
+            process.terminate()
+            process.communicate()
+        return int(re.search(r"^summary: (\d+)", profile.read_text(), flags=re.M)[1])
+
+    return Sample((total(420) - total(20)) / 400 / connections)
+
+
 def compile_time(program):
     def spent():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)

@@ -1,5 +1,6 @@
 micro = executable('micro', 'micro.cpp', dependencies: rondo_dep, build_by_default: false)
 executable('echo_per_core', 'echo_per_core.cpp', dependencies: rondo_dep, build_by_default: false)
+executable('many_routes', 'many_routes.cpp', dependencies: rondo_dep, build_by_default: false)
 foreach backend : ['io_uring', 'epoll']
   foreach workload : ['await', 'spawn', 'yield', 'channel', 'sleep', 'refresh', 'pool', 'file']
     benchmark(f'@workload@ on @backend@', micro, args: workload, env: {'RONDO_BACKEND': backend},

@@ -104,6 +104,10 @@ def all_rows(build, site):
         return Row(name, title, partial(measure.idle_memory, request=request), contenders,
                    ceiling=ceiling, unit="bytes", most_rounds=1)
 
+    def instructions(name, title, contenders, path, ceiling):
+        return Row(name, title, partial(measure.instructions, path=path, folder=site), contenders,
+                   ceiling=ceiling, unit="count", most_rounds=1)
+
     def compiler(source):
         return Program(["g++", "-std=c++20", "-O2", "-c", "-I", ROOT / "include", ROOT / source,
                         "-o", site / "compiled.o"])
@@ -132,10 +136,18 @@ def all_rows(build, site):
         http("pipelined", "the same, 16 requests pipelined", http_servers, depth=16, target=8),
         http("static", "a 16 KiB static file", file_servers, "http://127.0.0.1:{}/files/page.html"),
         http("tls", "HTTP hello over TLS 1.3", tls_servers, "https://127.0.0.1:{}/"),
-        memory("echo-memory", "memory per idle echo connection", echo_servers, 1024, b"x"),
-        memory("http-memory", "memory per idle HTTP connection", http_servers, 1536,
+        # Valgrind cannot run io_uring.
+        instructions("instructions", "instructions for an HTTP hello",
+                     {RONDO_EPOLL: file_servers[RONDO_EPOLL], "h2o": peer("h2o_hello")}, "/", 3000),
+        instructions("routes", "the same through the 151st of 200 routes",
+                     {RONDO_EPOLL: ours("bench/many_routes")[RONDO_EPOLL]}, "/api/resource151/12345",
+                     4000),
+        memory("echo-memory", "memory per idle echo connection", echo_servers, 512, b"x"),
+        memory("http-memory", "memory per idle HTTP connection", http_servers, 512,
                b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
         Row("compile", "compiling the echo server at -O2", measure.compile_time,
             {RONDO: compiler("examples/echo_server.cpp"),
-             "Asio": compiler("bench/peers/asio_echo.cpp")}, 1 / 0.75, most_rounds=3),
+             "Asio": compiler("bench/peers/asio_echo.cpp")}, 1, most_rounds=3),
+        Row("compile-http", "compiling an HTTP hello at -O2", measure.compile_time,
+            {RONDO: compiler("bench/http_hello.cpp")}, most_rounds=3),
     ]

@@ -54,8 +54,20 @@ rondo::task<> in_worker(cluster::worker& self, const rondo::endpoint& /*address*
   co_await http::serve(self.listener(), std::move(routes));
 }
 
+// The workers of a primary that was killed hold its port until they have noticed.
+rondo::task<rondo::tcp_listener> open_listener_patiently(const rondo::endpoint& address) {
+  for (int tries_left = 50;; --tries_left) {
+    try {
+      co_return example::open_listener(address);
+    } catch (const rondo::error& failure) {
+      if (failure.code() != std::errc::address_in_use || tries_left == 0) throw;
+    }
+    co_await rondo::sleep(std::chrono::milliseconds(10));
+  }
+}
+
 rondo::task<> in_primary(cluster::primary& self, const rondo::endpoint& address) {
-  rondo::tcp_listener listener = example::open_listener(address);
+  rondo::tcp_listener listener = co_await open_listener_patiently(address);
   const rondo::socket_address bound = listener.local_address();
   self.share(std::move(listener));
   co_await self.start();

@@ -29,7 +29,7 @@ rondo::task<> udp_echo(rondo::endpoint address) {
   while (true) {
     const std::size_t count = co_await socket.receive_many(slots);
     for (std::size_t index = 0; index < count; ++index)
-      replies[index] = {slots[index].bytes(), slots[index].from};
+      replies[index] = {slots[index].bytes(), slots[index].from, slots[index].local};
     co_await send_all(socket, std::span(replies).first(count));
   }
 }

@@ -70,7 +70,7 @@ class Compiling(unittest.TestCase):
                     constexpr char greeting[]{5, 1, 0};
                     struct header_type { char bytes[4]; };
                     void f(rondo::tcp_stream& peer) {
-                      const header_type header{{1, 0, 0, 0}};
+                      static constexpr header_type header{{1, 0, 0, 0}};
                       auto made = """ + call + "; }", "-include", self.prelude)
                 self.assertIn("write_std_span_of_this_array_for_all_its_bytes", said)
 

@@ -29,6 +29,7 @@ talker = executable('talker', 'cluster/talker.cpp', dependencies: rondo_dep,
 units = {
   'http': {
     'http': ['http/client', 'http/message', 'http/server'],
+    'connectors': ['http/connector'],
     'counts': ['backend/counts'],
     'tls': ['tls/tls'],
     'faults': ['faults/faults'],
@@ -37,6 +38,7 @@ units = {
     'backend': ['backend/backend', 'backend/parity'],
     'older_kernels': ['backend/older_kernels'],
     'descriptors': ['io/descriptors'],
+    'lowlevel': ['lowlevel/extension'],
     'fs': ['fs/destination', 'fs/file', 'fs/folder', 'fs/send_file'],
     'net': ['net/cancel', 'net/serve', 'net/tcp'],
     'udp_unix_dns': ['net/dns', 'net/udp_unix'],
@@ -110,6 +112,8 @@ rondo_test = executable(
   cpp_args: compiler.get_supported_arguments('-Wno-subobject-linkage'),
   link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
   link_with: plugins,
+  # This level compiles fastest. The examples, which the scripts drive, are built as releases are.
+  override_options: get_option('optimization') == '2' ? ['optimization=g'] : [],
   gnu_symbol_visibility: 'hidden',
   dependencies: [rondo_dep, catch2, openssl, libuv],
 )

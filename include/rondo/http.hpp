@@ -1,8 +1,9 @@
 #pragma once
 
 #include <rondo/core.hpp>
-#include <rondo/http/client.hpp>
-#include <rondo/http/router.hpp>
-#include <rondo/http/server.hpp>
-#include <rondo/http/static_files.hpp>
+#include <rondo/http/client/client.hpp>
+#include <rondo/http/client/proxy.hpp>
+#include <rondo/http/files/static_files.hpp>
+#include <rondo/http/server/router.hpp>
+#include <rondo/http/server/serve.hpp>
 #include <rondo/net.hpp>

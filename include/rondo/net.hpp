@@ -1,7 +1,9 @@
 #pragma once
 
 #include <rondo/core.hpp>
+#include <rondo/net/connector.hpp>
 #include <rondo/net/dns.hpp>
+#include <rondo/net/memory_listener.hpp>
 #include <rondo/net/per_core.hpp>
 #include <rondo/net/serve.hpp>
 #include <rondo/net/socket_address.hpp>

@@ -88,7 +88,7 @@ TEST_CASE("on io_uring, files and a receive that has to wait go through the ring
       const rondo::buffer received = co_await reading;
       co_await rondo::fs::read_file("/proc/self/comm");
       std::printf("%s, %zu pool jobs", std::string(received.view()).c_str(),
-                  rondo::detail::thread_scheduler->inbox->jobs_sent);
+                  rondo::detail::thread_scheduler->mail()->jobs_sent);
     });
   });
   CHECK(ran.output == "socket, 0 pool jobs");

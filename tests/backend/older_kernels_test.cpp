@@ -102,7 +102,7 @@ task<std::size_t> send_cached_file() {
   co_await made.file.write(bytes);
   auto pair = co_await test::connect_pair();
   auto reading = rondo::spawn([&] { return test::read_to_end(pair.server); });
-  const std::size_t& jobs = rondo::detail::thread_scheduler->inbox->jobs_sent;
+  const std::size_t& jobs = rondo::detail::thread_scheduler->mail()->jobs_sent;
   const std::size_t before = jobs;
   const std::uint64_t sent = co_await rondo::send_file(pair.client, made.file, 7, 400'000);
   co_await pair.client.shutdown();

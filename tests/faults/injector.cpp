@@ -18,7 +18,7 @@ using namespace rondo::detail;
 class unpunctual_driver final : public driver {
  public:
   unpunctual_driver(scheduler& owner, plan given)
-      : owner_(owner), real_(std::move(owner.io)), injector_(given) {
+      : owner_(owner), real_(owner.replace_driver(nullptr)), injector_(given) {
     active = &injector_;
   }
   ~unpunctual_driver() override { active = nullptr; }
@@ -74,13 +74,13 @@ class unpunctual_driver final : public driver {
   static bool with_the_kernel(request& call) noexcept {
     if (is_file_opcode(call.code)) return false;
     auto& waiting = static_cast<socket_request&>(call);
-    return waiting.target->active(waiting.way) == &waiting;
+    return waiting.target->is_waiting(waiting);
   }
 
   // A completion is late by a turn of the loop, not by however long the next timer has to go.
   void hold_virtual_time(bool hold) noexcept {
-    owner_.jobs -= std::exchange(holds_time_, hold) ? 1 : 0;
-    owner_.jobs += hold ? 1 : 0;
+    if (std::exchange(holds_time_, hold)) owner_.job_ended();
+    if (hold) owner_.job_began();
   }
 
   scheduler& owner_;
@@ -107,7 +107,7 @@ class unpunctual_driver final : public driver {
 
 void inject(plan given) {
   scheduler& owner = scheduler::current();
-  owner.io = std::make_unique<unpunctual_driver>(owner, given);
+  owner.replace_driver(std::make_unique<unpunctual_driver>(owner, given));
 }
 
 }  // namespace faults

@@ -352,3 +352,14 @@ LOOP_TEST("a read that gets part-way and then fails still moves the position") {
   const std::uint64_t position = co_await source.seek(0, SEEK_CUR);
   CHECK((count == page && position == page));
 }
+
+LOOP_TEST("a file takes several pieces in one write") {
+  const test::scratch_folder folder;
+  const std::string large = test::noise(300'000);
+  const std::filesystem::path name = folder / "pieces";
+  auto file = co_await rondo::fs::open(name, read_write);
+  co_await file.write("head", "", large);
+  co_await file.write("tail");
+  const std::string stored = co_await rondo::fs::read_file(name);
+  CHECK((stored == "head" + large + "tail"));
+}

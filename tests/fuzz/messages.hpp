@@ -1,9 +1,9 @@
 #pragma once
 
 #include <array>
-#include <rondo/http/body_decoder.hpp>
-#include <rondo/http/request_parser.hpp>
-#include <rondo/http/response_parser.hpp>
+#include <rondo/http/h1/body_decoder.hpp>
+#include <rondo/http/h1/request_parser.hpp>
+#include <rondo/http/h1/response_parser.hpp>
 #include <string>
 #include <string_view>
 #include <system_error>

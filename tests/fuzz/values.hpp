@@ -5,9 +5,9 @@
 #include <chrono>
 #include <cstdint>
 #include <optional>
-#include <rondo/http/conditions.hpp>
+#include <rondo/http/files/conditions.hpp>
+#include <rondo/http/h1/request_parser.hpp>
 #include <rondo/http/path_pattern.hpp>
-#include <rondo/http/request_parser.hpp>
 #include <rondo/http/url.hpp>
 #include <rondo/net/socket_address.hpp>
 #include <rondo/net/unix_address.hpp>

@@ -454,3 +454,30 @@ VIRTUAL_TEST("a connection that carried a sloppy response is not used again") {
     CHECK(body == "ok");
   }
 }
+
+LOOP_TEST(
+    "a borrowed source is no longer in use once a whole early response has come, or after close") {
+  struct stalled_source {
+    task<std::size_t> read(rondo::mutable_bytes /*into*/) {
+      const test::guard unwound(ended);
+      co_await rondo::sleep(1h);
+      co_return 0;
+    }
+    int ended = 0;
+  };
+  for (const bool is_whole : {true, false}) {
+    mock server;
+    const http::client client;
+    stalled_source source;
+    auto asking = rondo::spawn(
+        [&] { return client.send(client_request("POST", server.url).with_stream(source)); });
+    tcp_stream peer = co_await server.accept();
+    co_await peer.write(std::string_view(is_whole
+                                             ? "HTTP/1.1 401 No\r\nContent-Length: 2\r\n\r\nno"
+                                             : "HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nno"));
+    client_response answer = co_await asking;
+    CHECK(source.ended == (is_whole ? 1 : 0));
+    co_await answer.close();
+    CHECK(source.ended == 1);
+  }
+}

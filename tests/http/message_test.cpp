@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cstring>
 #include <rondo/http.hpp>
-#include <rondo/http/body_decoder.hpp>
 #include <rondo/http/date.hpp>
-#include <rondo/http/request_parser.hpp>
-#include <rondo/http/response_parser.hpp>
+#include <rondo/http/h1/body_decoder.hpp>
+#include <rondo/http/h1/request_parser.hpp>
+#include <rondo/http/h1/response_parser.hpp>
 #include <rondo/http/url.hpp>
 #include <string>
 #include <utility>

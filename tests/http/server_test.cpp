@@ -591,7 +591,7 @@ TEST_CASE("a cached file is served without a worker, or with one if the kernel c
         const test::http_server server(http::static_files(folder.path()));
         const std::string answer = co_await test::ask(server, test::request("GET /page"));
         std::printf("%s, %zu jobs", answer.substr(answer.size() - 4).c_str(),
-                    rondo::detail::thread_scheduler->inbox->jobs_sent);
+                    rondo::detail::thread_scheduler->mail()->jobs_sent);
       });
     });
     INFO(refused);

@@ -1,8 +1,11 @@
+#include <fcntl.h>
 #include <pty.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <termios.h>
 
 #include <array>
+#include <cstdlib>
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
 #include <rondo/sync.hpp>
@@ -306,4 +309,53 @@ LOOP_TEST("a terminal whose other side has closed ends like any stream") {
   test::trace lines;
   while (const auto line = co_await input.read_line()) lines.push_back(*line);
   CHECK(lines == test::trace{"one", "done"});
+}
+
+TEST_CASE("a terminal tells its size, and is raw for as long as a raw_mode lives") {
+  const rondo::unique_fd terminal(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  REQUIRE(terminal);
+  const winsize size{.ws_row = 24, .ws_col = 132, .ws_xpixel = 0, .ws_ypixel = 0};
+  ::ioctl(terminal.get(), TIOCSWINSZ, &size);
+  CHECK(rondo::terminal_size(terminal.get()).columns == 132);
+  CHECK(rondo::terminal_size(terminal.get()).rows == 24);
+  const auto edits_lines = [&terminal] {
+    termios now{};
+    ::tcgetattr(terminal.get(), &now);
+    return (now.c_lflag & (ICANON | ECHO)) != 0;
+  };
+  {
+    const rondo::raw_mode raw(terminal.get());
+    CHECK_FALSE(edits_lines());
+  }
+  CHECK(edits_lines());
+  const rondo::unique_fd null(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+  CHECK_THROWS_AS(rondo::raw_mode(null.get()), rondo::error);
+}
+
+LOOP_TEST("the flushes of two writers on one stream never mix") {
+  auto [client, server] = co_await test::connect_pair();
+  client.set_option(SOL_SOCKET, SO_SNDBUF, 4096);
+  const auto send_block = [](rondo::tcp_stream& to, char letter) -> task<> {
+    rondo::writer buffered(to, 1 << 20);
+    const std::string block(1 << 20, letter);
+    co_await buffered.write(block);
+    co_await buffered.flush();
+  };
+  auto reading = rondo::spawn(test::read_to_end<rondo::tcp_stream>, std::ref(server));
+  co_await rondo::when_all(send_block(client, 'a'), send_block(client, 'b'));
+  co_await client.shutdown();
+  const std::string all = co_await reading;
+  CHECK(all.rfind('a') + 1 == all.find('b'));
+  CHECK(all.size() == 2 << 20);
+}
+
+LOOP_TEST("a forked child that destroys a reader takes none of its parent's bytes") {
+  auto [client, server] = co_await test::connect_pair();
+  std::optional<rondo::reader<rondo::tcp_stream>> lines(std::in_place, server);
+  auto reading = rondo::spawn([&lines] { return lines->read_line(); });
+  co_await rondo::sleep(1ms);
+  REQUIRE(::write(client.native_handle(), "hello\n", 6) == 6);
+  test::in_child([&lines] { lines.reset(); });
+  const auto line = co_await rondo::with_timeout(5s, reading);
+  CHECK(line == "hello");
 }

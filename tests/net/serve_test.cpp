@@ -357,3 +357,40 @@ VIRTUAL_TEST("an accept that a firewall refuses is reported, and the server goes
   const rondo::serve_stats stats = co_await stats_after(ignore, [](tcp_stream& /*peer*/) {});
   CHECK((stats.failures == 1 && stats.accepted == 1));
 }
+
+LOOP_TEST("a handler may send its stream to another thread before it has used it") {
+  auto listener = test::listen_on_loopback();
+  std::thread other;
+  const auto hand_over = [&](rondo::tcp_stream peer) -> task<> {
+    other = std::thread(
+        [moved = std::move(peer)]() mutable { rondo::run(test::echo, std::move(moved)); });
+    listener.close();
+    co_return;
+  };
+  auto client = co_await rondo::tcp_stream::connect(listener.local_address());
+  co_await rondo::serve(listener, hand_over);
+  co_await test::write_and_shut_down(client, "elsewhere");
+  const std::string echoed = co_await test::read_to_end(client);
+  other.join();
+  CHECK(echoed == "elsewhere");
+}
+
+LOOP_TEST("the last duplicate of a listener to be closed answers those who wait") {
+  // A kernel never says EAGAIN while connections wait.
+  faults::spare_this_loop();
+  auto original = test::listen_on_loopback();
+  auto listener = original.duplicate();
+  original.close();
+  auto serving =
+      rondo::spawn([&] { return rondo::serve(listener, {.max_connections = 1}, test::echo); });
+  std::vector<rondo::tcp_stream> clients;
+  for (int count = 0; count < 5; ++count)
+    clients.push_back(co_await rondo::tcp_stream::connect(listener.local_address()));
+  listener.close();
+  for (rondo::tcp_stream& client : clients) {
+    co_await test::write_and_shut_down(client, "queued");
+    const std::string echoed = co_await test::read_to_end(client);
+    CHECK(echoed == "queued");
+  }
+  co_await serving;
+}

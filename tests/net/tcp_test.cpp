@@ -390,3 +390,11 @@ LOOP_TEST(
           120);
   }
 }
+
+LOOP_TEST("a connect can choose its source address") {
+  auto listener = test::listen_on_loopback();
+  const rondo::connect_options options{.from = rondo::socket_address::parse("127.0.0.5", 0)};
+  const auto client = co_await rondo::tcp_stream::connect(listener.local_address(), options);
+  const auto server = co_await listener.accept();
+  CHECK(server.peer_address().host() == "127.0.0.5");
+}

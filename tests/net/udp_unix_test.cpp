@@ -303,3 +303,18 @@ LOOP_TEST("failures of datagrams and Unix names say what was tried, and where") 
   CHECK_THROWS_WITH(unix_listener::bind(unix_address::abstract("a"), {.mode = 0600}),
                     has("with a mode, which only a path can have"));
 }
+
+LOOP_TEST("a UDP server on every address can answer from the one that was asked") {
+  auto server = rondo::udp_socket::bind("0.0.0.0", 0);
+  auto client = rondo::udp_socket::bind("127.0.0.1", 0);
+  const rondo::socket_address asked =
+      *rondo::socket_address::parse("127.0.0.7", server.local_address().port());
+  std::array<char, 16> bytes{};
+  co_await client.send_to("ping", asked);
+  const auto question = co_await server.receive_from(bytes);
+  REQUIRE(question.local);
+  CHECK(question.local->host() == "127.0.0.7");
+  co_await server.send_to("pong", question.from, question.local);
+  const auto answer = co_await client.receive_from(bytes);
+  CHECK(answer.from == asked);
+}

@@ -347,3 +347,17 @@ LOOP_TEST("an executable script with no #! line is run by the shell") {
       co_await command("greet", "c").env("PATH", folder.path()).capture();
   CHECK((by_path.output == "hello a; b\n" && by_name.output == "hello c\n"));
 }
+
+LOOP_TEST("a child runs as the user and group that it is given, or not at all") {
+  const rondo::command ask = rondo::command::shell("id -u; id -G").run_as(65534, 65533);
+  if (::geteuid() != 0) {
+    const auto refused = co_await test::outcome_of(ask.capture());
+    CHECK(refused.code == std::errc::operation_not_permitted);
+    co_return;
+  }
+  const auto said = co_await ask.capture();
+  CHECK(said.output == "65534\n65533\n");
+  const auto missing =
+      co_await test::outcome_of(rondo::command("/no/such/program").run_as(65534, 65533).capture());
+  CHECK(missing.code == std::errc::no_such_file_or_directory);
+}

@@ -36,7 +36,7 @@ inline backend backend_from_environment() {
                           "\", not one of automatic, io_uring, epoll");
 }
 
-inline chosen_backend choose_backend(backend wanted, const std::shared_ptr<mailbox>& inbox,
+inline chosen_backend choose_backend(backend wanted, const std::shared_ptr<mailbox>& mail,
                                      unsigned ring_entries) {
   std::string reason = "set in loop_options";
   if (wanted == backend::automatic) {
@@ -45,13 +45,13 @@ inline chosen_backend choose_backend(backend wanted, const std::shared_ptr<mailb
   }
   if (wanted != backend::epoll) {
     try {
-      return {std::make_unique<uring_driver>(inbox, ring_entries), backend::io_uring, reason};
+      return {std::make_unique<uring_driver>(mail, ring_entries), backend::io_uring, reason};
     } catch (const error& refusal) {
       if (wanted == backend::io_uring) throw;
       reason = refusal.what();
     }
   }
-  return {std::make_unique<epoll_driver>(inbox), backend::epoll, reason};
+  return {std::make_unique<epoll_driver>(mail), backend::epoll, reason};
 }
 
 }  // namespace detail

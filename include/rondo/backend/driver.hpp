@@ -30,7 +30,7 @@ class driver {
   virtual void forget(source& target) noexcept = 0;
 
   /// Gives the finished requests, waiting up to `timeout` for the first or for the mailbox's
-  /// bell. `duration::max()` is no limit. It may return early.
+  /// eventfd. `duration::max()` is no limit. It may return early.
   virtual intrusive_list<request> wait(duration timeout) noexcept = 0;
 
   /// `wait` has something to do that no event will announce.

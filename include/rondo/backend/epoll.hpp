@@ -27,13 +27,13 @@ class epoll_driver final : public driver {
   /// For a driver within another, which takes the files and watches the mailbox.
   epoll_driver() : epoll_(own_new_fd(::epoll_create1(EPOLL_CLOEXEC), "epoll_create1")) {}
 
-  explicit epoll_driver(std::shared_ptr<mailbox> inbox) : epoll_driver() {
-    inbox_ = std::move(inbox);
-    check(watch(inbox_->bell(), EPOLLIN, nullptr), "epoll_ctl");
+  explicit epoll_driver(std::shared_ptr<mailbox> mail) : epoll_driver() {
+    mailbox_ = std::move(mail);
+    check(watch(mailbox_->wakeup_fd(), EPOLLIN, nullptr), "epoll_ctl");
   }
 
   bool start(socket_request& call) noexcept override {
-    if ((call.expects_wait && call.target->drained) || !attempt(call)) return await_edge(call);
+    if ((call.expects_wait && call.target->drained_) || !attempt(call)) return await_edge(call);
     if (!call.expects_wait) return true;
     finished_.push_back(call);
     return false;
@@ -42,16 +42,16 @@ class epoll_driver final : public driver {
   /// For a request that has to wait. True if it failed instead.
   bool await_edge(socket_request& call) noexcept {
     source& target = *call.target;
-    if (!target.registered) {
+    if (!target.in_epoll_) {
       call.result = result_of(watch(target.fd.get(), all_events, &target));
       if (call.result < 0) return true;
-      target.registered = true;
+      target.in_epoll_ = true;
     }
     target.active(call.way) = &call;
     return false;
   }
 
-  void start(file_request& call) override { file_pool().submit(call, inbox_); }
+  void start(file_request& call) override { file_pool().submit(call, mailbox_); }
 
   void cancel(request& call) noexcept override {
     if (is_file_opcode(call.code)) {
@@ -64,16 +64,16 @@ class epoll_driver final : public driver {
 
   void forget(source& target) noexcept override {
     // A connection that waits at a shared listener is left for a loop that stays.
-    if (target.shared && target.in != nullptr) give_up(*std::exchange(target.in, nullptr));
-    if (is_waiting(target.in)) end(*target.in);
-    if (is_waiting(target.out)) end(*target.out);
+    if (target.shared && target.in_ != nullptr) give_up(*std::exchange(target.in_, nullptr));
+    if (target.in_ != nullptr && !target.ring_receives_) end(*target.in_);
+    if (target.out_ != nullptr) end(*target.out_);
     // Closing is not enough: a duplicate or a forked child would keep the registration.
     unwatch(target);
   }
 
   void unwatch(source& target) const noexcept {
-    if (std::exchange(target.registered, false))
-      ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, target.fd.get(), nullptr);
+    if (target.in_epoll_) ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, target.fd.get(), nullptr);
+    target.in_epoll_ = false;
   }
 
   intrusive_list<request> wait(duration timeout) noexcept override {
@@ -104,14 +104,10 @@ class epoll_driver final : public driver {
     return ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event);
   }
 
-  static bool is_waiting(const socket_request* call) noexcept {
-    return call != nullptr && !call->notes.for_ring;
-  }
-
   static bool attempt(socket_request& call) noexcept {
     const bool finished = try_call(call);
     if (is_receive(call.code))
-      call.target->drained = !call.target->always_try && drained_its_socket(call);
+      call.target->drained_ = !call.target->always_try_ && drained_its_socket(call);
     return finished;
   }
 
@@ -129,19 +125,19 @@ class epoll_driver final : public driver {
   }
 
   void retry(socket_request*& waiting) noexcept {
-    if (is_waiting(waiting) && attempt(*waiting))
+    if (waiting != nullptr && attempt(*waiting))
       finished_.push_back(*std::exchange(waiting, nullptr));
   }
 
   void handle(const epoll_event& event) noexcept {
     auto* const target = static_cast<source*>(event.data.ptr);
     if (target == nullptr) return;
-    if ((event.events & irregular) != 0) target->always_try = true;
+    if ((event.events & irregular) != 0) target->always_try_ = true;
     if ((event.events & (EPOLLIN | irregular)) != 0) {
-      target->drained = false;
-      retry(target->in);
+      target->drained_ = false;
+      if (!target->ring_receives_) retry(target->in_);
     }
-    if ((event.events & (EPOLLOUT | broken)) != 0) retry(target->out);
+    if ((event.events & (EPOLLOUT | broken)) != 0) retry(target->out_);
   }
 
   std::size_t collect(duration timeout) noexcept {
@@ -167,7 +163,7 @@ class epoll_driver final : public driver {
   }
 
   unique_fd epoll_;
-  std::shared_ptr<mailbox> inbox_;
+  std::shared_ptr<mailbox> mailbox_;
   intrusive_list<request> finished_;
   std::array<epoll_event, 256> events_{};
   bool events_left_ = false;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <cstdint>
@@ -38,7 +39,7 @@ class file_request : public request, public work {
     const bool transfers = code == opcode::read || code == opcode::write;
     began_at_ = transfers && offset == current_position ? ::lseek(fd, 0, SEEK_CUR) : -1;
   }
-  void mend_position() const noexcept {
+  void fix_position() const noexcept {
     const bool partial = result > 0 && std::cmp_less(result, size);
     if (partial && began_at_ >= 0 && ::lseek(fd, 0, SEEK_CUR) == began_at_)
       ::lseek(fd, result, SEEK_CUR);
@@ -72,6 +73,8 @@ class file_request : public request, public work {
       case opcode::read: return positioned ? ::pread(fd, data, size, at) : ::read(fd, data, size);
       case opcode::write:
         return positioned ? ::pwrite(fd, data, size, at) : ::write(fd, data, size);
+      case opcode::writev:
+        return ::pwritev2(fd, static_cast<iovec*>(data), static_cast<int>(size), at, 0);
       case opcode::fsync: return ::fsync(fd);
       case opcode::fdatasync: return ::fdatasync(fd);
       case opcode::close: return ::close(fd);

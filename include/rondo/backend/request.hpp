@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <rondo/base/intrusive_list.hpp>
 
+struct io_uring_sqe;
+
 namespace rondo::detail {
 
 /// What a request asks for. The comments say what `data` points to.
@@ -28,12 +30,23 @@ enum class opcode : std::uint8_t {
   mkdir,
   link,
   symlink,
+  writev,  ///< `iovec`s, as many as `size`
+  custom,  ///< `custom_entry`
 };
 
 constexpr bool is_file_opcode(opcode code) noexcept { return code >= opcode::open; }
 constexpr bool is_receive(opcode code) noexcept {
   return code == opcode::recv || code == opcode::recv_pooled;
 }
+
+/// Fills in an SQE of the program's own.
+class custom_entry {
+ public:
+  virtual void prepare(io_uring_sqe* entry) noexcept = 0;
+
+ protected:
+  ~custom_entry() = default;
+};
 
 /// One system call's worth of work. From `start` until `complete` the backend owns the request
 /// and all that it points to.
@@ -55,18 +68,21 @@ class request : public list_hook<request> {
   int result = 0;
   opcode code = opcode::attempt;
 
-  /// The backend's own notes.
-  struct progress {
-    bool for_ring : 1 = false;
-    bool in_kernel : 1 = false;
-    bool cancel_wanted : 1 = false;
-    bool cancel_sent : 1 = false;
-  } notes;
-
  protected:
   request() noexcept = default;
   request(request&&) noexcept = default;
   ~request() = default;
+
+ private:
+  friend class uring_driver;
+
+  struct {
+    bool in_kernel : 1 = false;
+    bool cancel_wanted : 1 = false;
+    bool cancel_sent : 1 = false;
+    /// A custom entry has given a CQE with more to follow.
+    bool has_result : 1 = false;
+  } ring_notes_;
 };
 
 /// A system call's return value as a request's `result`.

@@ -30,6 +30,14 @@ inline void prepare(io_uring_sqe* entry, const file_request& call) noexcept {
     case opcode::open: ::io_uring_prep_openat(entry, fd, call.path, call.flags, call.mode); break;
     case opcode::read: ::io_uring_prep_read(entry, fd, call.data, call.size, call.offset); break;
     case opcode::write: ::io_uring_prep_write(entry, fd, call.data, call.size, call.offset); break;
+    case opcode::custom:
+      *entry = {};
+      static_cast<custom_entry*>(call.data)->prepare(entry);
+      // These would reach other requests' entries or buffers, or keep the CQE from coming.
+      entry->flags &=
+          static_cast<std::uint8_t>(~(IOSQE_IO_LINK | IOSQE_IO_HARDLINK | IOSQE_IO_DRAIN |
+                                      IOSQE_BUFFER_SELECT | IOSQE_CQE_SKIP_SUCCESS));
+      break;
     case opcode::fsync: ::io_uring_prep_fsync(entry, fd, 0); break;
     case opcode::fdatasync: ::io_uring_prep_fsync(entry, fd, IORING_FSYNC_DATASYNC); break;
     case opcode::close: ::io_uring_prep_close(entry, fd); break;

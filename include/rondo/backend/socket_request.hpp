@@ -19,8 +19,12 @@ class socket_request;
 enum class direction : std::uint8_t { in, out };
 
 /// A descriptor that can be polled, with at most one request each way.
-struct source {
-  socket_request*& active(direction way) noexcept { return way == direction::in ? in : out; }
+class source {
+ public:
+  /// Whether `call` is with the backend and has not finished.
+  [[nodiscard]] bool is_waiting(const socket_request& call) const noexcept {
+    return in_ == &call || out_ == &call;
+  }
 
   unique_fd fd;
   /// A read that did not fill its buffer took all that there was. True of TCP.
@@ -28,12 +32,21 @@ struct source {
   /// Other loops may be accepting from the same socket.
   std::atomic<bool> shared = false;
 
-  // The backend's own notes.
-  bool registered = false;
-  bool drained = false;
-  bool always_try = false;
-  socket_request* in = nullptr;
-  socket_request* out = nullptr;
+ private:
+  friend class epoll_driver;
+  friend class uring_driver;
+
+  socket_request*& active(direction way) noexcept { return way == direction::in ? in_ : out_; }
+
+  bool in_epoll_ : 1 = false;
+  /// The last read was short, and epoll has reported no edge since.
+  bool drained_ : 1 = false;
+  /// A hang-up or urgent data has come, so a short read no longer means that nothing is left.
+  bool always_try_ : 1 = false;
+  /// `in_` is a receive on the ring, which epoll must leave alone.
+  bool ring_receives_ : 1 = false;
+  socket_request* in_ = nullptr;
+  socket_request* out_ = nullptr;
 };
 
 /// A request on a socket, a pipe or anything else that can be polled.

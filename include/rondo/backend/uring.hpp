@@ -27,56 +27,57 @@ namespace rondo::detail {
 /// can name a descriptor that was closed and reused meanwhile.
 class uring_driver final : public driver {
  public:
-  uring_driver(const std::shared_ptr<mailbox>& inbox, unsigned entries)
-      : ring_(entries), buffers_(ring_), inbox_(inbox) {
+  uring_driver(const std::shared_ptr<mailbox>& mail, unsigned entries)
+      : ring_(entries), buffers_(ring_), mailbox_(mail) {
     // A sandbox may allow a ring to be made, yet not entered.
     write_entries();
     if (const int number = ring_.enter({})) throw_errno(number, "io_uring_enter");
   }
 
   bool start(socket_request& call) noexcept override {
-    call.notes = {};
+    call.ring_notes_ = {};
     if (!is_receive(call.code)) return readiness_.start(call);
     if (!call.expects_wait && try_call(call)) return true;
     // A connect or a write may have left it registered, and then each arrival would wake epoll too.
-    if (call.target->out == nullptr) readiness_.unwatch(*call.target);
-    call.notes.for_ring = true;
-    call.target->in = &call;
+    if (call.target->out_ == nullptr) readiness_.unwatch(*call.target);
+    call.target->ring_receives_ = true;
+    call.target->in_ = &call;
     queued_.push_back(call);
     return false;
   }
 
   void start(file_request& call) override {
-    call.notes = {};
-    if (call.needs_worker) return file_pool().submit(call, inbox_);
+    call.ring_notes_ = {};
+    if (call.needs_worker) return file_pool().submit(call, mailbox_);
     call.note_position();
     queued_.push_back(call);
   }
 
   void cancel(request& call) noexcept override {
-    if (!is_file_opcode(call.code) && !call.notes.for_ring) return readiness_.cancel(call);
-    if (call.notes.cancel_wanted) return;
-    call.notes.cancel_wanted = true;
-    if (call.notes.in_kernel)
+    if (!is_file_opcode(call.code) && !is_on_ring(static_cast<socket_request&>(call)))
+      return readiness_.cancel(call);
+    if (call.ring_notes_.cancel_wanted) return;
+    call.ring_notes_.cancel_wanted = true;
+    if (call.ring_notes_.in_kernel)
       to_cancel_.push_back(call);
-    else if (is_file_opcode(call.code) && file_pool_gives_back(static_cast<file_request&>(call)))
+    else if (is_file_opcode(call.code) && withdraw_from_pool(static_cast<file_request&>(call)))
       finish(call, -ECANCELED);
   }
 
   void forget(source& target) noexcept override {
     readiness_.forget(target);
-    if (target.in == nullptr) return;
-    cancel(*target.in);
+    if (target.in_ == nullptr) return;
+    cancel(*target.in_);
     // A request holds its file open, so until it is back the peer would see no end of stream.
     exchange({});
   }
 
   intrusive_list<request> wait(duration timeout) noexcept override {
     eventfd_t ignored = 0;
-    if (announcer_) ::eventfd_read(announcer_.get(), &ignored);
+    if (completion_fd_) ::eventfd_read(completion_fd_.get(), &ignored);
     in_place_room_ = in_place_limit;
     exchange(readiness_.has_work() ? duration::zero() : timeout);
-    bell_.fired = false;
+    wakeup_.fired = false;
     if (std::exchange(epoll_.fired, false) || readiness_.has_work()) {
       intrusive_list<request> ready = readiness_.wait({});
       finished_.splice_back(ready);
@@ -91,19 +92,19 @@ class uring_driver final : public driver {
 
   // The ring's own descriptor says nothing of completions that the kernel has deferred.
   [[nodiscard]] int descriptor() override {
-    if (!announcer_) {
+    if (!completion_fd_) {
       unique_fd made = own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
       const int result = ::io_uring_register_eventfd(ring_.get(), made.get());
       if (result < 0) throw_errno(-result, "io_uring_register_eventfd");
-      announcer_ = std::move(made);
+      completion_fd_ = std::move(made);
     }
-    return announcer_.get();
+    return completion_fd_.get();
   }
 
  private:
   // Requests go by their address.
   static constexpr std::uint64_t cancel_tag = 0;
-  static constexpr std::uint64_t bell_tag = 1;
+  static constexpr std::uint64_t wakeup_tag = 1;
   static constexpr std::uint64_t epoll_tag = 2;
   /// The most bytes of files that one turn copies on the loop's thread.
   static constexpr std::size_t in_place_limit = std::size_t{2} << 20;
@@ -114,9 +115,13 @@ class uring_driver final : public driver {
     bool fired = false;
   };
 
-  [[nodiscard]] bool has_fired() const noexcept { return bell_.fired || epoll_.fired; }
+  [[nodiscard]] bool has_fired() const noexcept { return wakeup_.fired || epoll_.fired; }
 
-  static bool file_pool_gives_back(file_request& call) noexcept {
+  static bool is_on_ring(const socket_request& call) noexcept {
+    return call.target->ring_receives_ && call.target->in_ == &call;
+  }
+
+  static bool withdraw_from_pool(file_request& call) noexcept {
     return call.needs_worker && file_pool().withdraw(call);
   }
 
@@ -143,8 +148,8 @@ class uring_driver final : public driver {
       enter({});
       if (only_asking && !ring_.has_completions()) {
         // Another core may raise the kernel's flag just after its work was done. The flag then
-        // stays up until more work has run, which the bell provides.
-        if (ring_.withholds_completions()) inbox_->ring();
+        // stays up until more work has run, which waking the mailbox provides.
+        if (ring_.withholds_completions()) mailbox_->wake();
         return;
       }
       reap();
@@ -152,7 +157,7 @@ class uring_driver final : public driver {
   }
 
   [[nodiscard]] bool has_entries_to_write() const noexcept {
-    return !queued_.empty() || !starved_.empty() || !bell_.armed || !epoll_.armed ||
+    return !queued_.empty() || !starved_.empty() || !wakeup_.armed || !epoll_.armed ||
            ring_.has_unsubmitted();
   }
 
@@ -182,6 +187,7 @@ class uring_driver final : public driver {
   // a server and a cached read goes on until it has copied everything.
   void prepare_file_entry(io_uring_sqe* entry, const file_request& call) noexcept {
     prepare(entry, call);
+    if (call.code == opcode::custom) return;
     if (call.may_try_in_place && call.size <= in_place_room_)
       in_place_room_ -= call.size;
     else
@@ -189,7 +195,7 @@ class uring_driver final : public driver {
   }
 
   void write_entries() noexcept {
-    arm(bell_, inbox_->bell(), bell_tag);
+    arm(wakeup_, mailbox_->wakeup_fd(), wakeup_tag);
     arm(epoll_, readiness_.descriptor(), epoll_tag);
     while (request* const call = queued_.pop_front()) {
       if (call->code == opcode::recv_pooled) {
@@ -205,15 +211,15 @@ class uring_driver final : public driver {
       else
         prepare(entry, static_cast<socket_request&>(*call));
       ::io_uring_sqe_set_data(entry, call);
-      call->notes.in_kernel = true;
-      if (call->notes.cancel_wanted) to_cancel_.push_back(*call);
+      call->ring_notes_.in_kernel = true;
+      if (call->ring_notes_.cancel_wanted) to_cancel_.push_back(*call);
     }
   }
 
   // A cancel's completion may come first; only the request's own says that it is over.
   void write_cancels() noexcept {
     while (request* const call = to_cancel_.pop_front()) {
-      call->notes.cancel_sent = true;
+      call->ring_notes_.cancel_sent = true;
       io_uring_sqe* const entry = next_entry();
       ::io_uring_prep_cancel(entry, call, 0);
       entry->user_data = cancel_tag;
@@ -222,8 +228,8 @@ class uring_driver final : public driver {
 
   void reap() noexcept {
     ring_.consume_completions([this](const io_uring_cqe& completion) {
-      if (completion.user_data == bell_tag || completion.user_data == epoll_tag) {
-        standing_poll& poll = completion.user_data == bell_tag ? bell_ : epoll_;
+      if (completion.user_data == wakeup_tag || completion.user_data == epoll_tag) {
+        standing_poll& poll = completion.user_data == wakeup_tag ? wakeup_ : epoll_;
         poll = {.armed = (completion.flags & IORING_CQE_F_MORE) != 0, .fired = true};
       } else if (completion.user_data != cancel_tag) {
         on_completion(*static_cast<request*>(::io_uring_cqe_get_data(&completion)), completion);
@@ -234,14 +240,27 @@ class uring_driver final : public driver {
   }
 
   void on_completion(request& call, const io_uring_cqe& completion) noexcept {
+    if (call.code == opcode::custom) return on_custom_completion(call, completion);
     const int result = completion.res;
     if ((completion.flags & IORING_CQE_F_BUFFER) != 0) {
       const auto id = static_cast<std::uint16_t>(completion.flags >> IORING_CQE_BUFFER_SHIFT);
       const std::size_t count = result > 0 ? static_cast<std::size_t>(result) : 0;
       *static_cast<buffer*>(call.data) = buffers_.take(id, count);
     }
-    call.notes.in_kernel = false;
+    call.ring_notes_.in_kernel = false;
     finish_or_retry(call, result);
+  }
+
+  // A multishot or zero-copy entry gives several CQEs. The first is its result, and the last ends
+  // it.
+  void on_custom_completion(request& call, const io_uring_cqe& completion) noexcept {
+    if (!call.ring_notes_.has_result) call.result = completion.res;
+    call.ring_notes_.has_result = true;
+    call.ring_notes_.in_kernel = (completion.flags & IORING_CQE_F_MORE) != 0;
+    if (call.ring_notes_.in_kernel)
+      cancel(call);
+    else
+      finish(call, call.result);
   }
 
   void finish_or_retry(request& call, int result) noexcept {
@@ -250,11 +269,11 @@ class uring_driver final : public driver {
     const bool interrupted = result == -EINTR && call.code != opcode::close;
     if (!starved && !not_ready && !interrupted) {
       finish(call, result);
-    } else if (call.notes.cancel_sent || (call.notes.cancel_wanted && !starved)) {
+    } else if (call.ring_notes_.cancel_sent || (call.ring_notes_.cancel_wanted && !starved)) {
       finish(call, -ECANCELED);
     } else if (not_ready) {
       // Older kernels honour O_NONBLOCK on the ring.
-      call.notes = {};
+      static_cast<socket_request&>(call).target->ring_receives_ = false;
       if (readiness_.await_edge(static_cast<socket_request&>(call))) finish(call, call.result);
     } else {
       (starved ? starved_ : queued_).push_back(call);
@@ -264,10 +283,11 @@ class uring_driver final : public driver {
   void finish(request& call, int result) noexcept {
     call.result = result;
     if (is_file_opcode(call.code)) {
-      static_cast<file_request&>(call).mend_position();
+      static_cast<file_request&>(call).fix_position();
     } else {
       auto& done = static_cast<socket_request&>(call);
-      done.target->active(done.way) = nullptr;
+      done.target->in_ = nullptr;
+      done.target->ring_receives_ = false;
     }
     finished_.push_back(call);
   }
@@ -275,13 +295,13 @@ class uring_driver final : public driver {
   ring ring_;
   buffer_ring buffers_;
   epoll_driver readiness_;
-  std::shared_ptr<mailbox> inbox_;
-  unique_fd announcer_;
+  std::shared_ptr<mailbox> mailbox_;
+  unique_fd completion_fd_;
   intrusive_list<request> queued_;
   intrusive_list<request> starved_;
   intrusive_list<request> to_cancel_;
   intrusive_list<request> finished_;
-  standing_poll bell_;
+  standing_poll wakeup_;
   standing_poll epoll_;
   std::size_t in_place_room_ = in_place_limit;
   bool pooled_receives_ = false;

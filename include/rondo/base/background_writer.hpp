@@ -1,5 +1,6 @@
 #pragma once
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -22,19 +23,17 @@ template <class Destination, void (*Write)(const Destination&, std::string_view)
 class [[gnu::visibility("default")]] background_writer {
  public:
   /// The bytes that have yet to go out. While there are any, a direct write would overtake them.
-  [[nodiscard]] static std::size_t backlog() noexcept {
-    return process_ == ::getpid() ? backlog_.load() : 0;
-  }
+  [[nodiscard]] static std::size_t backlog() noexcept { return backlog_; }
 
   /// Throws if there is no memory or no thread for it.
   static void post(Destination to, std::string_view message) {
     // Never destroyed, since static destructors may have something to write.
     static const auto* const pool = [] {
       std::atexit(flush);
+      // A forked child has neither its parent's thread nor its queue.
+      ::pthread_atfork(nullptr, nullptr, [] { backlog_ = 0; });
       return new std::shared_ptr(std::make_shared<worker_pool>("rondo-writer", 1));
     }();
-    // A forked child has neither its parent's thread nor its queue.
-    if (process_.exchange(::getpid()) != ::getpid()) backlog_ = 0;
     auto job = std::make_unique<queued_message>(std::move(to), message);
     (*pool)->submit(*job, nullptr);
     std::ignore = job.release();
@@ -65,7 +64,6 @@ class [[gnu::visibility("default")]] background_writer {
   };
 
   static inline constinit std::atomic<std::size_t> backlog_ = 0;
-  static inline constinit std::atomic<pid_t> process_ = 0;
 };
 
 }  // namespace rondo::detail

@@ -15,21 +15,23 @@ class block_cache {
   static constexpr std::size_t large_size = std::size_t{64} * 1024;
 
   [[nodiscard, gnu::always_inline]] void* allocate(std::size_t size) {
-    if (size > small_limit) turnover += size;
     if (!cached(size)) return ::operator new(size);
-    shelf& from = shelf_for(size);
-    if (from.top == nullptr) return ::operator new(round_up(size));
+    free_list& from = free_list_for(size);
+    if (from.top == nullptr) {
+      if (size > small_limit) turnover += size;
+      return ::operator new(round_up(size));
+    }
     ++from.room;
     return std::exchange(from.top, from.top->below);
   }
 
   [[gnu::always_inline]] void deallocate(void* block, std::size_t size) noexcept {
-    if (!cached(size) || shelf_for(size).room == 0) {
+    if (!cached(size) || free_list_for(size).room == 0) {
       turnover += size;
       ::operator delete(block);
       return;
     }
-    shelf& to = shelf_for(size);
+    free_list& to = free_list_for(size);
     --to.room;
     to.top = ::new (block) free_block{to.top};
   }
@@ -38,23 +40,24 @@ class block_cache {
     // Under AddressSanitizer every block goes back to its heap, whose quarantine and stack
     // traces catch more than poisoning a recycled block would.
     if (address_sanitizer) return;
-    for (shelf& each : shelves_) each.room = 1024;
-    shelves_.back().room = 128;
+    for (free_list& each : free_lists_) each.room = 1024;
+    free_lists_.back().room = 128;
   }
 
   /// Frees the blocks that it holds.
   void purge() noexcept {
-    for (shelf& each : shelves_)
+    for (free_list& each : free_lists_)
       for (; each.top != nullptr; ++each.room)
         ::operator delete(std::exchange(each.top, each.top->below));
   }
 
   void close() noexcept {
     purge();
-    for (shelf& each : shelves_) each.room = 0;
+    for (free_list& each : free_lists_) each.room = 0;
   }
 
-  /// The bytes of large blocks taken, and of blocks freed to the heap, since it was last reset.
+  /// The bytes of large blocks taken from the heap, and of all that were freed to it, since it was
+  /// last reset.
   std::size_t turnover = 0;
 
 #ifdef __SANITIZE_ADDRESS__
@@ -73,7 +76,7 @@ class block_cache {
   struct free_block {
     free_block* below;
   };
-  struct shelf {
+  struct free_list {
     free_block* top = nullptr;
     std::size_t room = 0;
   };
@@ -85,11 +88,11 @@ class block_cache {
   static std::size_t round_up(std::size_t size) noexcept {
     return index_of(size) * granule + overhead;
   }
-  shelf& shelf_for(std::size_t size) noexcept {
-    return size == large_size ? shelves_.back() : shelves_[index_of(size)];
+  free_list& free_list_for(std::size_t size) noexcept {
+    return size == large_size ? free_lists_.back() : free_lists_[index_of(size)];
   }
 
-  std::array<shelf, small_limit / granule + 2> shelves_{};
+  std::array<free_list, small_limit / granule + 2> free_lists_{};
 };
 
 [[gnu::visibility("default")]] inline constinit thread_local block_cache thread_blocks;

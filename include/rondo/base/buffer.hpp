@@ -19,7 +19,11 @@ class buffer {
 
   buffer() noexcept = default;
   explicit buffer(const_bytes bytes) { append(bytes); }
-  buffer(buffer&& other) noexcept { swap(other); }
+  buffer(buffer&& other) noexcept
+      : block_(std::exchange(other.block_, nullptr)),
+        capacity_(std::exchange(other.capacity_, 0)),
+        begin_(std::exchange(other.begin_, 0)),
+        end_(std::exchange(other.end_, 0)) {}
   buffer& operator=(buffer&& other) noexcept {
     buffer(std::move(other)).swap(*this);
     return *this;
@@ -55,7 +59,7 @@ class buffer {
 
   /// Room for at least `count` more bytes. Fill some and `commit` them.
   [[nodiscard]] mutable_bytes prepare(std::size_t count) {
-    if (capacity_ - end_ < count) make_room(count);
+    if (capacity_ - end_ < count) block_ == nullptr ? take_block(count) : grow(count);
     return {block_ + end_, capacity_ - end_};
   }
   void commit(std::size_t count) noexcept { end_ += std::min(count, capacity_ - end_); }
@@ -83,18 +87,18 @@ class buffer {
     std::swap(end_, other.end_);
   }
 
+  [[gnu::noinline]] void take_block(std::size_t size) {
+    if (size > detail::block_cache::small_limit) size = std::max(size, receive_size);
+    block_ = static_cast<char*>(detail::thread_blocks.allocate(size));
+    capacity_ = size;
+  }
+
   // Leaving as much again free keeps the copying linear in the bytes appended.
-  [[gnu::noinline]] void make_room(std::size_t count) {
-    const std::string_view kept = view();
-    std::size_t wanted = std::max(kept.size() + count, 2 * kept.size());
-    if (wanted > detail::block_cache::small_limit) wanted = std::max(wanted, receive_size);
-    auto* const larger = static_cast<char*>(detail::thread_blocks.allocate(wanted));
-    if (!kept.empty()) std::memcpy(larger, kept.data(), kept.size());
-    if (block_ != nullptr) give_back();
-    block_ = larger;
-    capacity_ = wanted;
-    begin_ = 0;
-    end_ = kept.size();
+  [[gnu::noinline]] void grow(std::size_t count) {
+    buffer larger;
+    larger.take_block(std::max(size() + count, 2 * size()));
+    larger.end_ = view().copy(larger.block_, size());
+    swap(larger);
   }
 
   [[gnu::noinline]] void give_back() noexcept {

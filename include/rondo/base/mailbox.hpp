@@ -11,61 +11,61 @@
 namespace rondo::detail {
 
 /// Something that another thread hands to a loop.
-class letter : public list_hook<letter> {
+class posted_message : public list_hook<posted_message> {
  public:
   /// Runs on the loop's thread, in the poll phase.
   virtual void deliver() noexcept = 0;
 
  protected:
-  letter() noexcept = default;
-  letter(letter&&) noexcept = default;
-  ~letter() = default;
+  posted_message() noexcept = default;
+  posted_message(posted_message&&) noexcept = default;
+  ~posted_message() = default;
 
  private:
   friend class mailbox;
-  letter* earlier_ = nullptr;
+  posted_message* earlier_ = nullptr;
 };
 
-/// A loop's lock-free inbox. Senders share its ownership, since the loop may end as soon as it
-/// has their letter, while they have yet to ring the bell.
+/// A lock-free stack of messages for one loop. Senders share its ownership, since the loop may end
+/// as soon as it has their message, while they have yet to write to the eventfd.
 class mailbox {
  public:
-  mailbox() : bell_(own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+  mailbox() : wakeup_(own_new_fd(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
 
-  /// From any thread. False, with the letter left to the caller, once the loop has ended.
-  bool post(letter& item) noexcept {
-    letter* newest = newest_.load(std::memory_order_relaxed);
+  /// From any thread. False, with the message left to the caller, once the loop has ended.
+  bool post(posted_message& item) noexcept {
+    posted_message* newest = newest_.load(std::memory_order_relaxed);
     do {
       if (newest == &closed_) return false;
       item.earlier_ = newest;
     } while (!newest_.compare_exchange_weak(newest, &item, std::memory_order_release,
                                             std::memory_order_relaxed));
-    if (newest == nullptr) ring();
+    if (newest == nullptr) wake();
     return true;
   }
 
-  void ring() const noexcept { ::eventfd_write(bell_.get(), 1); }
+  void wake() const noexcept { ::eventfd_write(wakeup_.get(), 1); }
 
-  /// Signals an edge at each ring, and is never read.
-  [[nodiscard]] int bell() const noexcept { return bell_.get(); }
+  /// An eventfd that signals an edge at each `wake`, and is never read.
+  [[nodiscard]] int wakeup_fd() const noexcept { return wakeup_.get(); }
 
   [[nodiscard]] bool empty() const noexcept {
-    const letter* const newest = newest_.load(std::memory_order_relaxed);
+    const posted_message* const newest = newest_.load(std::memory_order_relaxed);
     return newest == nullptr || newest == &closed_;
   }
 
   /// All that has arrived, oldest first.
-  [[nodiscard]] intrusive_list<letter> collect() noexcept {
-    intrusive_list<letter> letters;
-    if (empty()) return letters;
-    letter* item = newest_.exchange(nullptr, std::memory_order_acquire);
-    for (; item != nullptr; item = item->earlier_) letters.push_front(*item);
-    return letters;
+  [[nodiscard]] intrusive_list<posted_message> collect() noexcept {
+    intrusive_list<posted_message> messages;
+    if (empty()) return messages;
+    posted_message* item = newest_.exchange(nullptr, std::memory_order_acquire);
+    for (; item != nullptr; item = item->earlier_) messages.push_front(*item);
+    return messages;
   }
 
-  /// Refuses further letters, unless one is waiting.
+  /// Refuses further messages, unless one is waiting.
   [[nodiscard]] bool close_if_empty() noexcept {
-    letter* expected = nullptr;
+    posted_message* expected = nullptr;
     return newest_.compare_exchange_strong(expected, &closed_) || expected == &closed_;
   }
 
@@ -74,13 +74,13 @@ class mailbox {
   std::atomic<std::size_t> jobs_back = 0;
 
  private:
-  struct marker final : letter {
+  struct marker final : posted_message {
     void deliver() noexcept override {}
   };
 
-  std::atomic<letter*> newest_ = nullptr;
+  std::atomic<posted_message*> newest_ = nullptr;
   marker closed_;
-  unique_fd bell_;
+  unique_fd wakeup_;
 };
 
 }  // namespace rondo::detail

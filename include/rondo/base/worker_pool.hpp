@@ -21,7 +21,7 @@
 namespace rondo::detail {
 
 /// A job for a worker thread, which then posts it back to its loop.
-class work : public letter {
+class work : public posted_message {
  public:
   /// Runs on the worker.
   virtual void execute() noexcept = 0;
@@ -56,20 +56,20 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   /// With the registry's lock held: the jobs that wait for a thread, and those that have one.
   [[nodiscard]] std::pair<std::size_t, std::size_t> load() const noexcept {
-    if (!crew_ || crew_->forks != all_pools().forks) return {};
+    if (!state_ || state_->forks != all_pools().forks) return {};
     std::size_t queued = 0;
-    for ([[maybe_unused]] const work& each : crew_->queue) ++queued;
-    return {queued, crew_->threads - crew_->idle};
+    for ([[maybe_unused]] const work& each : state_->queue) ++queued;
+    return {queued, state_->threads - state_->idle};
   }
 
   /// With no `reply_to`, the job is discarded once it has run.
   void submit(work& job, std::shared_ptr<mailbox> reply_to) {
     std::unique_lock guard = lock();
-    std::condition_variable* const sleeper = recruit();
+    std::condition_variable* const sleeper = wake_or_start_thread();
     if (reply_to) ++reply_to->jobs_sent;
     job.reply_to_ = std::move(reply_to);
     job.queued_ = true;
-    crew_->queue.push_back(job);
+    state_->queue.push_back(job);
     guard.unlock();
     if (sleeper != nullptr) sleeper->notify_one();
   }
@@ -87,65 +87,65 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
   void retire() noexcept {
     const std::lock_guard guard(all_pools().mutex);
     retired_ = true;
-    if (crew_ && crew_->forks == all_pools().forks) crew_->wanted.notify_all();
+    if (state_ && state_->forks == all_pools().forks) state_->wanted.notify_all();
   }
 
   ~worker_pool() {
     const std::lock_guard guard(all_pools().mutex);
     unlink();
-    forget_parents_crew();
+    forget_parents_threads();
   }
   worker_pool(worker_pool&&) = delete;
 
  private:
-  struct crew {
+  struct thread_state {
     unsigned forks = all_pools().forks;
-    intrusive_list<work, letter> queue;
+    intrusive_list<work, posted_message> queue;
     std::condition_variable wanted;
     std::size_t threads = 0;
     std::size_t idle = 0;
-    bool recruiting = false;
+    bool waking = false;
     /// The last job took less than waking a thread would.
     bool jobs_are_brief = false;
     std::size_t jobs_begun = 0;
     /// One of the idle threads waits here instead, and looks at the queue now and then.
     std::condition_variable standby;
     bool standing_by = false;
-    crew* parents = nullptr;
+    thread_state* parents = nullptr;
   };
 
   // After a fork the threads are gone, and destroying what they waited on would hang.
-  crew* forget_parents_crew() noexcept {
-    return crew_ && crew_->forks != all_pools().forks ? crew_.release() : nullptr;
+  thread_state* forget_parents_threads() noexcept {
+    return state_ && state_->forks != all_pools().forks ? state_.release() : nullptr;
   }
 
   std::unique_lock<std::mutex> lock() {
     std::unique_lock guard(all_pools().mutex);
-    if (crew* const parents = forget_parents_crew(); !crew_) {
-      crew_ = std::make_unique<crew>();
-      crew_->parents = parents;
+    if (thread_state* const parents = forget_parents_threads(); !state_) {
+      state_ = std::make_unique<thread_state>();
+      state_->parents = parents;
     }
     return guard;
   }
 
-  // One thread is on its way at a time, and it recruits the next if work is left. Gives where the
+  // One thread is on its way at a time, and it wakes the next if work is left. Gives where the
   // caller must wake one, if anywhere.
-  std::condition_variable* recruit() {
-    const bool one_is_enough = crew_->jobs_are_brief && crew_->idle < crew_->threads;
-    if (crew_->recruiting || (one_is_enough && crew_->standing_by)) return nullptr;
-    if (crew_->idle > 0) {
-      crew_->recruiting = true;
-      return crew_->standing_by && crew_->idle == 1 ? &crew_->standby : &crew_->wanted;
+  std::condition_variable* wake_or_start_thread() {
+    const bool one_is_enough = state_->jobs_are_brief && state_->idle < state_->threads;
+    if (state_->waking || (one_is_enough && state_->standing_by)) return nullptr;
+    if (state_->idle > 0) {
+      state_->waking = true;
+      return state_->standing_by && state_->idle == 1 ? &state_->standby : &state_->wanted;
     }
-    if (crew_->threads == limit_) return nullptr;
+    if (state_->threads == limit_) return nullptr;
     try {
       const blocked_signals inherited;
       std::thread([self = shared_from_this()] { self->serve(); }).detach();
-      ++crew_->threads;
-      crew_->recruiting = true;
+      ++state_->threads;
+      state_->waking = true;
     } catch (const std::exception&) {
       // The threads that exist will get to the job.
-      if (crew_->threads == 0) throw_errno(EAGAIN, "start a thread for pool " + name_);
+      if (state_->threads == 0) throw_errno(EAGAIN, "start a thread for pool " + name_);
     }
     return nullptr;
   }
@@ -153,20 +153,21 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
   void serve() noexcept {
     ::pthread_setname_np(::pthread_self(), name_.substr(0, 15).c_str());
     std::unique_lock guard(all_pools().mutex);
-    crew_->recruiting = false;
-    while (!retired_ || !crew_->queue.empty()) {
-      if (work* const job = crew_->queue.pop_front())
+    state_->waking = false;
+    while (!retired_ || !state_->queue.empty()) {
+      if (work* const job = state_->queue.pop_front())
         run(*job, guard);
       else
-        rest(guard);
+        wait_for_work(guard);
     }
-    --crew_->threads;
+    --state_->threads;
   }
 
   void run(work& job, std::unique_lock<std::mutex>& guard) noexcept {
     job.queued_ = false;
-    ++crew_->jobs_begun;
-    std::condition_variable* const sleeper = crew_->queue.empty() ? nullptr : recruit();
+    ++state_->jobs_begun;
+    std::condition_variable* const sleeper =
+        state_->queue.empty() ? nullptr : wake_or_start_thread();
     guard.unlock();
     if (sleeper != nullptr) sleeper->notify_one();
     const auto began = std::chrono::steady_clock::now();
@@ -174,31 +175,31 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     const bool brief = std::chrono::steady_clock::now() - began < std::chrono::microseconds(5);
     reply(job);
     guard.lock();
-    crew_->jobs_are_brief = brief;
+    state_->jobs_are_brief = brief;
   }
 
   // While jobs are brief one thread does them all. In case the next is not, another stands by, and
   // joins in when it sees that none has begun for a while.
-  void rest(std::unique_lock<std::mutex>& guard) noexcept {
-    ++crew_->idle;
-    if (crew_->jobs_are_brief && !crew_->standing_by) {
-      crew_->standing_by = true;
+  void wait_for_work(std::unique_lock<std::mutex>& guard) noexcept {
+    ++state_->idle;
+    if (state_->jobs_are_brief && !state_->standing_by) {
+      state_->standing_by = true;
       std::size_t seen = 0;
-      do seen = crew_->jobs_begun;
-      while (crew_->standby.wait_for(guard, std::chrono::microseconds(250)) ==
+      do seen = state_->jobs_begun;
+      while (state_->standby.wait_for(guard, std::chrono::microseconds(250)) ==
                  std::cv_status::timeout &&
-             seen != crew_->jobs_begun && !is_called());
-      crew_->standing_by = false;
-      if (seen == crew_->jobs_begun) crew_->jobs_are_brief = false;
+             seen != state_->jobs_begun && !was_notified());
+      state_->standing_by = false;
+      if (seen == state_->jobs_begun) state_->jobs_are_brief = false;
     } else {
-      crew_->wanted.wait(guard);
+      state_->wanted.wait(guard);
     }
-    --crew_->idle;
-    crew_->recruiting = false;
+    --state_->idle;
+    state_->waking = false;
   }
 
   // A notification can coincide with the timeout.
-  [[nodiscard]] bool is_called() const noexcept { return retired_ || crew_->recruiting; }
+  [[nodiscard]] bool was_notified() const noexcept { return retired_ || state_->waking; }
 
   static void reply(work& job) noexcept {
     const std::shared_ptr<mailbox> reply_to = std::move(job.reply_to_);
@@ -208,7 +209,7 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   std::string name_;
   std::size_t limit_;
-  std::unique_ptr<crew> crew_;
+  std::unique_ptr<thread_state> state_;
   bool retired_ = false;
 };
 

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <memory>
-#include <rondo/cluster/roster.hpp>
+#include <rondo/cluster/process_table.hpp>
 #include <string>
 #include <utility>
 
@@ -14,9 +14,9 @@ namespace rondo::cluster::internal {
 class generation {
  public:
   /// One that is `on_trial` fails at its first worker that ends without getting ready.
-  generation(roster& staff, std::size_t places, bool on_trial)
-      : staff_(staff),
-        program_(staff.started_as.path),
+  generation(process_table& table, std::size_t places, bool on_trial)
+      : table_(table),
+        program_(table.started_as.path),
         unready_(places),
         open_(places),
         on_trial_(on_trial) {}
@@ -30,7 +30,7 @@ class generation {
   event established;
   /// It could not be established, or has since given up on every place.
   event failed;
-  /// Setting it dismisses the workers.
+  /// Setting it drains the workers.
   event retired;
 
  private:
@@ -62,7 +62,7 @@ class generation {
 
   bool gives_up_after(int false_starts) {
     const bool trying_out = is_on_trial();
-    if (false_starts < (trying_out ? 1 : std::max(staff_.limits.start_attempts, 1))) return false;
+    if (false_starts < (trying_out ? 1 : std::max(table_.limits.start_attempts, 1))) return false;
     if (!trying_out)
       write_log(log_level::error, "giving up on a worker's place after " +
                                       std::to_string(false_starts) + " failed starts in a row");
@@ -73,24 +73,24 @@ class generation {
   // Runs one worker until it leaves. True if it got ready.
   task<bool> fill_once(group& tasks, bool& counted) {
     // While a reload waits for room, the old workers serve.
-    auto room = co_await when_any(staff_.make_room(!is_on_trial()), retired);
+    auto room = co_await when_any(table_.make_room(!is_on_trial()), retired);
     if (retired.is_set()) co_return false;
-    std::shared_ptr<member> hired;
+    std::shared_ptr<worker_process> started;
     try {
-      hired = co_await staff_.hire(program_, std::move(*std::get<0>(room)), tasks);
+      started = co_await table_.start_worker(program_, std::move(*std::get<0>(room)), tasks);
     } catch (const error& failure) {
       write_log(log_level::error, failure.what());
       co_return false;
     }
-    co_await when_any(hired->ready, hired->leaving, retired);
-    if (hired->ready.is_set() && !std::exchange(counted, true) && --unready_ == 0)
+    co_await when_any(started->ready, started->leaving, retired);
+    if (started->ready.is_set() && !std::exchange(counted, true) && --unready_ == 0)
       established.set();
-    co_await when_any(hired->leaving, retired);
-    if (retired.is_set()) hired->dismiss();
-    co_return hired->ready.is_set();
+    co_await when_any(started->leaving, retired);
+    if (retired.is_set()) started->terminate();
+    co_return started->ready.is_set();
   }
 
-  roster& staff_;
+  process_table& table_;
   build program_;
   std::size_t unready_;
   /// Places that have not been given up.

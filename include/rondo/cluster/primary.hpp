@@ -8,7 +8,7 @@
 #include <optional>
 #include <rondo/cluster/generation.hpp>
 #include <rondo/net/connection_errors.hpp>
-#include <rondo/net/listener.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <rondo/os/service.hpp>
 #include <rondo/os/signal_watcher.hpp>
 #include <string>
@@ -25,15 +25,15 @@ struct roles;
 /// The process that owns the listeners and supervises the workers.
 class primary {
  public:
-  explicit primary(const options& limits) : staff_(limits) {}
+  explicit primary(const options& limits) : table_(limits) {}
   primary(primary&&) = delete;
   ~primary() = default;
 
   /// Hands a listener to every worker. Call it before `start`.
-  template <listener Listener>
+  template <socket_listener Listener>
   void share(Listener listening) {
     if (start_wanted_.is_set()) throw usage_error("rondo: share listeners before start");
-    staff_.listeners.push_back(listening.release());
+    table_.listeners.push_back(listening.release());
   }
 
   /// Starts the workers, and returns when all are ready.
@@ -52,7 +52,7 @@ class primary {
   /// The ids of the workers that are ready and not draining.
   [[nodiscard]] std::vector<unsigned> workers() const {
     std::vector<unsigned> ids;
-    for (const auto& [id, each] : staff_.members)
+    for (const auto& [id, each] : table_.by_id)
       if (each->ready.is_set() && !each->leaving.is_set()) ids.push_back(id);
     return ids;
   }
@@ -60,8 +60,8 @@ class primary {
   /// Sends up to 16 MiB to a worker, waiting if that is behind. False if the worker has gone.
   /// If it is cancelled, the message is sent whole or not at all.
   task<bool> send(unsigned worker, const_bytes bytes) {
-    const auto found = staff_.members.find(worker);
-    if (found == staff_.members.end()) co_return false;
+    const auto found = table_.by_id.find(worker);
+    if (found == table_.by_id.end()) co_return false;
     const result<> sent =
         co_await as_result(internal::message_link::send(found->second->messages, bytes));
     if (!sent && !is_disconnect(sent.error())) throw error(sent.error(), "send to a worker");
@@ -76,7 +76,7 @@ class primary {
   }
 
   /// The next message from any worker. Cancelling loses none.
-  task<message> receive() { return staff_.messages.receive(); }
+  task<message> receive() { return table_.messages.receive(); }
 
  private:
   friend internal::roles;
@@ -106,9 +106,9 @@ class primary {
 
   // This keeps nothing alive, so the loop also ends once none of the program's tasks can go on.
   task<> stop_loop_after_last_message() {
-    const bool may_receive = staff_.messages.ever_received() || !program_returned_;
+    const bool may_receive = table_.messages.ever_received() || !program_returned_;
     if (may_receive && !failure_)
-      co_await when_any(staff_.messages.until_consumed(), sleep_until(grace_end_).unref(),
+      co_await when_any(table_.messages.until_consumed(), sleep_until(grace_end_).unref(),
                         cut_short_);
     loop::current().stop();
   }
@@ -131,7 +131,7 @@ class primary {
       } else {
         write_log(log_level::warning, "a second signal; killing the workers");
         cut_short_.set();
-        for (const auto& [id, each] : staff_.members) each->kill();
+        for (const auto& [id, each] : table_.by_id) each->kill();
       }
     }
   }
@@ -150,9 +150,9 @@ class primary {
     if (!stop_wanted_.is_set())
       fail(std::make_exception_ptr(error(ECHILD, std::system_category(), "keep workers running")));
     notify("STOPPING=1");
-    grace_end_ = staff_.limits.grace.after(now());
-    staff_.messages.begin_drain();
-    staff_.listeners.clear();
+    grace_end_ = table_.limits.grace.after(now());
+    table_.messages.begin_drain();
+    table_.listeners.clear();
     if (serving) serving->retired.set();
   }
 
@@ -173,7 +173,7 @@ class primary {
     shared_generation fresh;
     try {
       if (stop_wanted_.is_set()) co_return nullptr;
-      fresh = std::make_shared<internal::generation>(staff_, staff_.workers, on_trial);
+      fresh = std::make_shared<internal::generation>(table_, table_.workers, on_trial);
     } catch (const error& failure) {
       write_log(log_level::error, failure.what());
       co_return nullptr;
@@ -194,7 +194,7 @@ class primary {
     }
   }
 
-  internal::roster staff_;
+  internal::process_table table_;
   signal_watcher signals_{SIGTERM, SIGINT, SIGHUP};
   event start_wanted_;
   event started_;

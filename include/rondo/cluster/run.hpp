@@ -33,7 +33,7 @@ struct roles {
     bool failed = false;
     std::shared_ptr<worker> self;
     rondo::run(limits.loop, [&] {
-      self = std::make_shared<worker>(given);
+      self = std::shared_ptr<worker>(new worker(given));
       return worker::run(self, &failed, call(function, *self, args...));
     });
     return failed ? 1 : 0;
@@ -47,7 +47,7 @@ struct roles {
       self.emplace(limits);
       return self->run(call(function, *self, args...));
     });
-    if (self->staff_.messages.ever_received() && self->staff_.messages.has_unreceived())
+    if (self->table_.messages.ever_received() && self->table_.messages.has_unreceived())
       write_log(log_level::warning, "the cluster ended with workers' messages unreceived");
     if (self->failure_) std::rethrow_exception(self->failure_);
     return 0;

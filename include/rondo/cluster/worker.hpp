@@ -85,20 +85,6 @@ inline any_listener adopt_listener(unique_fd socket) {
 /// A worker process's side of the cluster.
 class worker {
  public:
-  explicit worker(const internal::assignment& given)
-      : id_(given.id),
-        heartbeat_(std::chrono::milliseconds(given.heartbeat_ms)),
-        // A service manager may signal every process, on top of the primary's own signal.
-        shutdown_(
-            {.grace = std::chrono::milliseconds(given.grace_ms), .second_signal_exits = false}),
-        status_(adopt_link(internal::status_descriptor).unref()),
-        messages_(
-            std::make_shared<internal::message_link>(adopt_link(internal::message_descriptor))) {
-    for (int index = 0; index < given.listeners; ++index)
-      listeners_.push_back(internal::adopt_listener(
-          internal::inherited(internal::first_listener_descriptor + index)));
-    internal::terminate_when_closed(unique_fd::duplicate(status_.native_handle()));
-  }
   worker(worker&&) = delete;
   ~worker() = default;
 
@@ -106,7 +92,7 @@ class worker {
   [[nodiscard]] unsigned id() const noexcept { return id_; }
 
   /// The primary's listeners, in the order that it shared them. Draining closes them.
-  template <rondo::listener Listener = tcp_listener>
+  template <socket_listener Listener = tcp_listener>
   [[nodiscard]] Listener& listener(std::size_t index = 0) {
     auto* const found =
         index < listeners_.size() ? std::get_if<Listener>(&listeners_[index]) : nullptr;
@@ -145,12 +131,34 @@ class worker {
  private:
   friend struct internal::roles;
 
+  explicit worker(const internal::assignment& given)
+      : id_(given.id),
+        heartbeat_(std::chrono::milliseconds(given.heartbeat_ms)),
+        // A service manager may signal every process, on top of the primary's own signal.
+        shutdown_(
+            {.grace = std::chrono::milliseconds(given.grace_ms), .second_signal_exits = false}),
+        status_(adopt_link(internal::status_descriptor).unref()),
+        messages_(
+            std::make_shared<internal::message_link>(adopt_link(internal::message_descriptor))) {
+    for (int index = 0; index < given.listeners; ++index)
+      listeners_.push_back(internal::adopt_listener(
+          internal::inherited(internal::first_listener_descriptor + index)));
+    internal::terminate_when_closed(unique_fd::duplicate(status_.native_handle()));
+  }
+
   /// Runs `body` as this worker's work. `failed` is set if an exception escapes one of its tasks.
   static task<> run(std::shared_ptr<worker> self, bool* failed, task<> body) {
     const auto on_error = [self, failed](const std::exception_ptr& failure, failure_kind kind) {
       if (kind == failure_kind::secondary) return self->log_.write("a further failure", failure);
       *failed = true;
       self->log_.write(("worker " + std::to_string(self->id_) + " failed").c_str(), failure);
+      // Unlike a close, this leaves the clients that are waiting to the healthy workers.
+      for (internal::any_listener& each : self->listeners_)
+        std::visit(
+            [](auto& listening) {
+              if (listening.is_open()) listening.release().reset();
+            },
+            each);
       self->drain();
     };
     spawn(&worker::report_status, self);
@@ -168,9 +176,12 @@ class worker {
   // A write fails only if the primary has gone, which the signal announces.
   static task<> report_status(std::shared_ptr<worker> self) {
     co_await when_any(self->ready_, self->draining_);
-    for (std::string_view news = internal::ready_byte; !self->draining_.is_set();) {
-      static_cast<void>(co_await as_result(self->status_.write(news)));
-      news = internal::heartbeat_byte;
+    // A waiting client can make it fail in the very turn that it got ready. That is no failed
+    // start.
+    for (bool is_first = self->ready_.is_set(); is_first || !self->draining_.is_set();
+         is_first = false) {
+      const std::string_view report = is_first ? internal::ready_byte : internal::heartbeat_byte;
+      static_cast<void>(co_await as_result(self->status_.write(report)));
       co_await when_any(sleep(self->heartbeat_).unref(), self->draining_);
     }
     static_cast<void>(co_await as_result(self->status_.write(internal::draining_byte)));

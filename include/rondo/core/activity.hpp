@@ -32,7 +32,7 @@ class published {
 struct activity {
   published<phase> current_phase;
   /// Goes up when the loop starts to poll and when it stops, so it is odd while the loop waits.
-  published<std::uint64_t> pulse;
+  published<std::uint64_t> poll_edges;
   /// The running task's outermost and innermost coroutines; empty between tasks.
   published<std::source_location> task;
   published<std::source_location> function;
@@ -58,7 +58,7 @@ inline std::string_view short_name(const std::source_location& function) noexcep
 }
 
 struct activity_snapshot {
-  [[nodiscard]] bool waiting() const noexcept { return pulse % 2 == 1; }
+  [[nodiscard]] bool waiting() const noexcept { return poll_edges % 2 == 1; }
 
   [[nodiscard]] std::string describe() const {
     if (ended) return "the loop has ended";
@@ -70,7 +70,7 @@ struct activity_snapshot {
 
   bool ended = true;
   phase current_phase = phase::main;
-  std::uint64_t pulse = 1;
+  std::uint64_t poll_edges = 1;
   std::source_location task;
   std::source_location function;
 };
@@ -83,7 +83,7 @@ class activity_window {
   [[nodiscard]] activity_snapshot look() {
     const std::lock_guard guard(mutex_);
     if (seen_ == nullptr) return {};
-    return {false, seen_->current_phase, seen_->pulse, seen_->task, seen_->function};
+    return {false, seen_->current_phase, seen_->poll_edges, seen_->task, seen_->function};
   }
 
   void close() noexcept {

@@ -22,7 +22,7 @@ using async_result_t = await_result_t<std::invoke_result_t<std::decay_t<F>, std:
 
 namespace detail {
 
-/// A function with its arguments, to be called once.
+/// A function with its arguments. `invoke` and `make_task` move from them, and so are called once.
 template <class F, class... Args>
 class bound_call {
  public:

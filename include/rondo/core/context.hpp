@@ -32,6 +32,9 @@ class context : public ref_counted {
   virtual bool handle(const std::exception_ptr& /*failure*/, failure_kind /*kind*/) {
     return false;
   }
+  /// Called when a task of this context begins the first operation on a descriptor's state.
+  virtual void on_first_use(const ref_counted& /*state*/) noexcept {}
+
   /// Makes this the innermost link of `chain`, which may be null.
   virtual void attach_to(context* chain) { outer = ref_ptr(chain); }
 

@@ -37,7 +37,7 @@ decltype(auto) awaiter_of(T&& value) {
 /// Awaits a foreign awaitable in a coroutine of its own, which any thread may resume. The task
 /// then goes on through the loop's mailbox. It cannot be cancelled, and keeps the loop alive.
 template <foreign_awaitable Awaitable>
-class foreign_operation final : public operation, private letter {
+class foreign_operation final : public operation, private posted_message {
   using value_type =
       std::remove_cvref_t<decltype(awaiter_of(std::declval<Awaitable>()).await_resume())>;
 
@@ -65,7 +65,7 @@ class foreign_operation final : public operation, private letter {
     };
   };
 
-  bridge await_foreign(std::shared_ptr<mailbox> inbox) {
+  bridge await_foreign(std::shared_ptr<mailbox> mail) {
     try {
       auto&& awaiter = awaiter_of(std::forward<Awaitable>(awaitable_));
       if constexpr (std::is_void_v<value_type>)
@@ -75,11 +75,11 @@ class foreign_operation final : public operation, private letter {
     } catch (...) {
       thrown_ = std::current_exception();
     }
-    if (other_side_done_.exchange(true)) inbox->post(*this);
+    if (other_side_done_.exchange(true)) mail->post(*this);
   }
 
   bool start() override {
-    await_foreign(loop().inbox);
+    await_foreign(loop().mail());
     keep_alive(true);
     if (!other_side_done_.exchange(true)) return false;
     set_exception(thrown_);

@@ -8,14 +8,14 @@
 
 namespace rondo::detail {
 
-class strand;
+class task_stack;
 
 /// One coroutine's place in a chain of awaits.
 struct frame : pooled {
   [[noreturn]] void rethrow() const { std::rethrow_exception(exception); }
 
   std::coroutine_handle<> handle;
-  strand* chain = nullptr;
+  task_stack* chain = nullptr;
   /// Null for the outermost.
   frame* caller = nullptr;
   std::exception_ptr exception;

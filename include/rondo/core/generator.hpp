@@ -6,7 +6,7 @@
 #include <rondo/base/ref_ptr.hpp>
 #include <rondo/core/promise.hpp>
 #include <rondo/core/scheduler.hpp>
-#include <rondo/core/strand.hpp>
+#include <rondo/core/task_stack.hpp>
 #include <source_location>
 #include <utility>
 
@@ -72,7 +72,7 @@ class [[nodiscard]] generator {
     bool abandoned = false;
   };
 
-  class next_operation final : public detail::strand {
+  class next_operation final : public detail::task_stack {
    public:
     explicit next_operation(state& shared) noexcept : state_(&shared) {}
     std::optional<T> value() { return std::move(value_); }

@@ -22,10 +22,10 @@ class job_state : public ref_counted, public loop_bound, private root_task, priv
   using root_task::body;
   [[nodiscard]] bool done() const noexcept { return done_; }
 
-  [[gnu::always_inline]] void launch(scheduler& owner, strand& task) {
+  [[gnu::always_inline]] void launch(scheduler& owner, task_stack& task) {
     bind(owner);
-    owner.roots.push_front(*this);
-    if (owner.ending ? task.begin(*this, true) : task.begin_checked(*this)) {
+    owner.add_root(*this);
+    if (owner.ending() ? task.begin(*this, true) : task.begin_checked(*this)) {
       done_ = true;
       root_task::unlink();
     } else {
@@ -99,7 +99,7 @@ class spawned_job final : public job_state {
     if (call_.failed()) report_if_ignored();
   }
 
-  [[nodiscard]] strand& body() noexcept override { return call_; }
+  [[nodiscard]] task_stack& body() noexcept override { return call_; }
 
  private:
   Call call_;
@@ -129,7 +129,6 @@ template <result_value T = void>
 class job {
  public:
   job() noexcept = default;
-  explicit job(detail::ref_ptr<detail::job_state> state) noexcept : state_(std::move(state)) {}
   job(job&&) noexcept = default;
   job& operator=(job other) noexcept {
     std::swap(state_, other.state_);
@@ -147,6 +146,10 @@ class job {
   [[nodiscard]] bool done() const { return !state_ || detail::claimed(state_).done(); }
 
  private:
+  friend detail::access;
+
+  explicit job(detail::ref_ptr<detail::job_state> state) noexcept : state_(std::move(state)) {}
+
   friend detail::join_operation<T> operation_for(const job& self) {
     return detail::join_operation<T>(detail::claimed(self.state_));
   }
@@ -184,7 +187,7 @@ detail::job_for<F, Args...> spawn(F&& function, Args&&... args) {
       std::forward<F>(function), std::forward<Args>(args)...);
   detail::ref_ptr<detail::job_state> state(made);
   made->launch(owner, made->body());
-  return job<async_result_t<F, Args...>>(std::move(state));
+  return detail::access::make<job<async_result_t<F, Args...>>>(std::move(state));
 }
 
 /// Like `spawn`, but the task inherits no domain and no task-local value. It is for a library's own

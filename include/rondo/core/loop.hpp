@@ -39,13 +39,13 @@ class loop : private detail::scheduler {
       throw usage_error("rondo: this thread already has a loop; await or spawn the task instead");
     detail::reserve_standard_descriptors();
     detail::chosen_backend chosen =
-        detail::choose_backend(options.backend, inbox, options.ring_entries);
-    io = std::move(chosen.instance);
+        detail::choose_backend(options.backend, mail_, options.ring_entries);
+    io_ = std::move(chosen.instance);
     backend_ = chosen.kind;
     backend_reason_ = std::move(chosen.reason);
-    virtual_time = options.virtual_time;
-    if (virtual_time) slice.ignore_clock();
-    virtual_now = clock::now();
+    virtual_time_ = options.virtual_time;
+    if (virtual_time_) slice_.ignore_clock();
+    virtual_now_ = clock::now();
     watch_for_forks();
     detail::thread_scheduler = this;
     detail::thread_blocks.open();
@@ -54,19 +54,19 @@ class loop : private detail::scheduler {
   loop(loop&&) = delete;
 
   ~loop() {
-    if (forked) {
+    if (forked_) {
       // The ring and the epoll instance are shared with the parent.
-      [[maybe_unused]] const detail::driver* const parents = io.release();
+      [[maybe_unused]] const detail::driver* const parents = io_.release();
       return;
     }
-    if (detail::thread_scheduler != this || running_ || nesting > 0)
+    if (detail::thread_scheduler != this || running_ || nesting_ > 0)
       detail::fatal("a loop was destroyed by one of its tasks, or on another thread");
     try {
       finish();
     } catch (...) {
       detail::log_failure("a loop was destroyed with a failure", std::current_exception());
     }
-    while (!handles.empty()) handles.front().unbind();
+    while (!handles_.empty()) handles_.front().unbind();
     if (window_) window_->close();
     detail::thread_scheduler = nullptr;
     detail::thread_blocks.close();
@@ -87,7 +87,7 @@ class loop : private detail::scheduler {
   /// the caller is waiting for. True if the loop is still alive.
   bool run_once() {
     require_own_thread();
-    return step(ticks.empty() && pending.empty() && queue_for(phase::idle).waiting.empty());
+    return step(ticks_.empty() && pending_.empty() && queue_for(phase::idle).waiting.empty());
   }
   /// One iteration that does not wait.
   bool run_nowait() { return step(false); }
@@ -108,18 +108,18 @@ class loop : private detail::scheduler {
 
   [[nodiscard]] bool alive() const {
     require_own_thread();
-    return held() || failure;
+    return held() || failure_;
   }
 
   /// For another event loop: call `run_nowait` when `descriptor` is readable or `timeout` is over.
   [[nodiscard]] int descriptor() {
     require_own_thread();
-    return io->descriptor();
+    return io_->descriptor();
   }
   /// In milliseconds, rounded up; -1 is no limit. Ask again after anything has touched the loop.
   [[nodiscard]] int timeout() {
     require_own_thread();
-    if (failure || has_ready_work() || io->has_work() || (holds == 0 && awaited(phase::prepare)))
+    if (failure_ || has_ready_work() || io_->has_work() || (holds_ == 0 && awaited(phase::prepare)))
       return 0;
     const duration left = time_to_wait();
     if (left == duration::max()) return -1;
@@ -127,7 +127,7 @@ class loop : private detail::scheduler {
     return static_cast<int>(std::min<std::int64_t>(whole, INT_MAX));
   }
 
-  [[nodiscard]] remote_loop remote() const noexcept { return remote_loop(inbox); }
+  [[nodiscard]] remote_loop remote() const noexcept { return remote_loop(mail_); }
 
   /// See `remote_loop::post`.
   template <class F, class... Args>
@@ -142,7 +142,7 @@ class loop : private detail::scheduler {
 
  private:
   void iterate(bool may_wait) {
-    run_phase(phase::pending, pending);
+    run_phase(phase::pending, pending_);
     run_phase(phase::idle);
     run_phase(phase::prepare);
     run_poll(may_wait);
@@ -150,7 +150,7 @@ class loop : private detail::scheduler {
     run_phase(phase::check);
     run_phase(phase::close);
     run_timers();
-    if (!virtual_time) trimmer_.poll();
+    if (!virtual_time_) trimmer_.poll();
   }
 
   // What joins the queue during the phase waits for the next iteration.
@@ -164,17 +164,18 @@ class loop : private detail::scheduler {
   void run_phase(phase which) { run_phase(which, queue_for(which).waiting); }
 
   void run_poll(bool may_wait) {
-    const bool at_rest = holds > 0 && !has_ready_work() && !stopping_;
+    const bool at_rest = holds_ > 0 && !has_ready_work() && !stopping_;
     const duration limit = at_rest && may_wait ? time_to_wait() : duration::zero();
     set_waiting(phase::poll, true);
-    auto finished = io->wait(limit);
-    auto letters = inbox->collect();
-    if (at_rest && finished.empty() && letters.empty() && can_skip_time())
-      virtual_now = std::max(virtual_now, timers.next_due());
+    auto finished = io_->wait(limit);
+    auto messages = mail_->collect();
+    if (at_rest && finished.empty() && messages.empty() && can_skip_time())
+      virtual_now_ = std::max(virtual_now_, timers_.next_due());
     set_waiting(phase::poll, false);
     while (detail::request* const next = finished.pop_front())
       dispatch([next] { next->complete(); });
-    while (detail::letter* const next = letters.pop_front()) dispatch([next] { next->deliver(); });
+    while (detail::posted_message* const next = messages.pop_front())
+      dispatch([next] { next->deliver(); });
   }
 
   // These get a few milliseconds, or as long as all other work took since they were last cut off.
@@ -194,58 +195,59 @@ class loop : private detail::scheduler {
   }
 
   void run_timers() {
-    if (timers.next_due() == time_point::max()) return;
+    if (timers_.next_due() == time_point::max()) return;
     enter(phase::timers);
-    timers.begin_pass(now());
-    while (detail::timer_entry* const next = timers.pop_due()) dispatch([next] { next->on_due(); });
+    timers_.begin_pass(now());
+    while (detail::timer_entry* const next = timers_.pop_due())
+      dispatch([next] { next->on_due(); });
   }
 
   void enter(phase which, bool waiting = false) noexcept {
-    doing.current_phase = which;
-    for (detail::observer& each : observers) each.on_turn(which, waiting);
+    activity_.current_phase = which;
+    for (detail::observer& each : observers_) each.on_turn(which, waiting);
   }
 
   void set_waiting(phase which, bool waiting) noexcept {
-    const std::uint64_t pulse = doing.pulse;
-    if ((pulse % 2 == 1) != waiting) doing.pulse = pulse + 1;
+    const std::uint64_t poll_edges = activity_.poll_edges;
+    if ((poll_edges % 2 == 1) != waiting) activity_.poll_edges = poll_edges + 1;
     enter(which, waiting);
   }
 
   void dispatch(std::invocable auto resume) {
-    slice.renew();
+    slice_.renew();
     resume();
-    if (!ticks.empty() || forked) [[unlikely]]
+    if (!ticks_.empty() || forked_) [[unlikely]]
       drain_ticks();
   }
 
   [[gnu::noinline]] void drain_ticks() {
-    while (!forked && !ticks.empty()) ticks.pop_front()->run();
-    if (forked) require_own_thread();
+    while (!forked_ && !ticks_.empty()) ticks_.pop_front()->run();
+    if (forked_) require_own_thread();
   }
 
   [[nodiscard]] bool awaited(phase which) const noexcept {
-    return phase_queues[static_cast<std::size_t>(which)].refs > 0;
+    return phase_queues_[static_cast<std::size_t>(which)].refs > 0;
   }
 
   [[nodiscard]] bool held() const noexcept {
-    return holds > 0 || awaited(phase::prepare) || has_ready_work();
+    return holds_ > 0 || awaited(phase::prepare) || has_ready_work();
   }
 
   [[nodiscard]] bool has_ready_work() const noexcept {
-    return !ticks.empty() || !pending.empty() || awaited(phase::idle) || awaited(phase::poll) ||
-           awaited(phase::check) || awaited(phase::close) || !inbox->empty();
+    return !ticks_.empty() || !pending_.empty() || awaited(phase::idle) || awaited(phase::poll) ||
+           awaited(phase::check) || awaited(phase::close) || !mail_->empty();
   }
 
   [[nodiscard]] bool can_skip_time() noexcept {
-    return virtual_time && jobs == 0 && timers.next_due() != time_point::max();
+    return virtual_time_ && jobs_ == 0 && timers_.next_due() != time_point::max();
   }
 
   [[nodiscard]] duration time_to_wait() noexcept {
-    const time_point due = timers.next_due();
+    const time_point due = timers_.next_due();
     if (due == time_point::max()) return duration::max();
     const time_point present = now();
     if (due <= present) return duration::zero();
-    if (!virtual_time) return timers.wake_time() - present;
+    if (!virtual_time_) return timers_.wake_time() - present;
     return can_skip_time() ? duration::zero() : duration::max();
   }
 
@@ -256,35 +258,35 @@ class loop : private detail::scheduler {
 
   void drive(std::invocable auto steps) {
     require_own_thread();
-    if (running_ || nesting > 0) throw usage_error("rondo: a task tried to run its own loop");
+    if (running_ || nesting_ > 0) throw usage_error("rondo: a task tried to run its own loop");
     running_ = true;
     set_waiting(phase::main, false);
     try {
       drain_ticks();
       steps();
-      if (failure) end_all_tasks();
+      if (failure_) end_all_tasks();
     } catch (...) {
       leave();
       throw;
     }
     leave();
-    if (failure) std::rethrow_exception(std::exchange(failure, nullptr));
+    if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
   }
 
   void leave() noexcept {
     running_ = stopping_ = false;
     set_waiting(phase::main, true);
-    slice.renew();
+    slice_.renew();
   }
 
   void end_all_tasks() {
     cancel_all();
     do {
       run_clean_up();
-      if (!roots.empty()) break_shields();
-    } while (!roots.empty() || !inbox->close_if_empty());
+      if (!roots_.empty()) break_shields();
+    } while (!roots_.empty() || !mail_->close_if_empty());
     // No reply could reach the mailbox now, so nothing may begin to wait.
-    shields_broken = true;
+    shields_broken_ = true;
   }
 
   void run_clean_up() {
@@ -297,31 +299,31 @@ class loop : private detail::scheduler {
   }
 
   void break_shields() {
-    if (shields_broken) detail::fatal("a task cannot be cancelled: ", stuck_task().c_str());
-    shields_broken = true;
+    if (shields_broken_) detail::fatal("a task cannot be cancelled: ", stuck_task().c_str());
+    shields_broken_ = true;
     fail(std::make_exception_ptr(
         error(errc::never_finishes, "a shielded task can never finish " + stuck_task())));
     cancel_all();
   }
 
-  [[nodiscard]] std::string stuck_task() const { return roots.front().body().describe(); }
+  [[nodiscard]] std::string stuck_task() const { return roots_.front().body().describe(); }
 
   void require_own_thread() const {
     if (detail::thread_scheduler == this) return;
-    throw usage_error(forked ? "rondo: a forked child returned to its parent's loop"
-                             : "rondo: this loop belongs to another thread; use post");
+    throw usage_error(forked_ ? "rondo: a forked child returned to its parent's loop"
+                              : "rondo: this loop belongs to another thread; use post");
   }
 
   static void watch_for_forks() noexcept {
     [[maybe_unused]] static const int registered = ::pthread_atfork(nullptr, nullptr, [] {
       if (auto* const parents = std::exchange(detail::thread_scheduler, nullptr))
-        parents->forked = true;
+        static_cast<loop*>(parents)->forked_ = true;
     });
   }
 
   rondo::backend backend_ = rondo::backend::automatic;
   std::string backend_reason_;
-  detail::heap_trimmer trimmer_{timers};
+  detail::heap_trimmer trimmer_{timers_};
   time_point low_priority_cut_off_ = time_point::max();
   bool running_ = false;
   mutable bool stopping_ = false;

@@ -3,8 +3,10 @@
 #include <concepts>
 #include <cstdint>
 #include <exception>
+#include <rondo/base/access.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/base/log.hpp>
+#include <rondo/core/ref_control.hpp>
 #include <rondo/core/scheduler.hpp>
 #include <string>
 #include <system_error>
@@ -71,9 +73,10 @@ class operation : public runnable {
   void cancel() noexcept {
     if (stage_ != stage::waiting) return;
     // Handing a second request down a tree would make n cancels of n tasks quadratic.
-    if (cancel_requested_ && !loop_->shields_broken) return;
+    if (cancel_requested_ && !loop_->shields_broken()) return;
     cancel_requested_ = true;
-    on_cancel();
+    // A forked child shares its parent's descriptors, so it must not touch their requests.
+    if (!loop_->forked()) on_cancel();
   }
 
   /// The operation and its subject, such as `connect 127.0.0.1:9`.
@@ -89,9 +92,9 @@ class operation : public runnable {
 
   [[nodiscard]] bool waiting() const noexcept { return stage_ == stage::waiting; }
   [[nodiscard]] bool cancel_requested() const noexcept { return cancel_requested_; }
-  [[nodiscard]] bool was_cancelled() const noexcept { return (trouble_ & cancelled_bit) != 0; }
-  [[nodiscard]] bool failed() const noexcept { return (trouble_ & failed_bit) != 0; }
-  [[nodiscard]] bool succeeded() const noexcept { return trouble_ == 0; }
+  [[nodiscard]] bool was_cancelled() const noexcept { return (outcome_ & cancelled_bit) != 0; }
+  [[nodiscard]] bool failed() const noexcept { return (outcome_ & failed_bit) != 0; }
+  [[nodiscard]] bool succeeded() const noexcept { return outcome_ == 0; }
 
   /// Empty if it did not fail, or failed with an exception.
   [[nodiscard]] std::error_code error_code() const noexcept {
@@ -117,20 +120,20 @@ class operation : public runnable {
   /// Takes the value of an operation that succeeded.
   void value() const noexcept {}
 
-  /// These three do nothing for 0 or null.
+  /// These set the failure. They do nothing for 0 or null.
   void set_error(int number) noexcept {
     if (number == 0) return;
     error_ = static_cast<std::int16_t>(number);
-    trouble_ |= failed_bit;
+    outcome_ |= failed_bit;
   }
   void set_error(errc code) noexcept { set_error(-static_cast<int>(code)); }
   void set_exception(std::exception_ptr thrown) noexcept {
     if (!thrown) return;
     exception_ = std::move(thrown);
-    trouble_ |= failed_bit;
+    outcome_ |= failed_bit;
   }
   void set_cancelled(bool is_cancelled = true) noexcept {
-    trouble_ = (trouble_ & failed_bit) | (is_cancelled ? cancelled_bit : 0);
+    outcome_ = (outcome_ & failed_bit) | (is_cancelled ? cancelled_bit : 0);
   }
 
   /// Ends the wait. The waiter goes on from the tick queue, or in the next pending phase.
@@ -150,9 +153,9 @@ class operation : public runnable {
   void keep_alive(bool keeps) noexcept {
     if (std::exchange(holding_, keeps) == keeps) return;
     if (keeps)
-      ++loop_->holds;
+      loop_->hold();
     else
-      --loop_->holds;
+      loop_->release_hold();
   }
 
   void run() noexcept override { waiter_->on_finished(*this); }
@@ -183,7 +186,7 @@ class operation : public runnable {
     if (succeeded() && other.succeeded()) return;
     error_ = other.error_;
     exception_ = other.exception_;
-    trouble_ = other.trouble_;
+    outcome_ = other.outcome_;
   }
 
   /// For `return fail(...)` in `start`.
@@ -202,7 +205,7 @@ class operation : public runnable {
 
   [[gnu::always_inline]] void settle() noexcept {
     stage_ = stage::finished;
-    loop_->holds -= std::exchange(holding_, false) ? 1 : 0;
+    if (std::exchange(holding_, false)) loop_->release_hold();
     unlink();
   }
 
@@ -238,7 +241,7 @@ class operation : public runnable {
   stage stage_ = stage::unused;
   bool starts_when_cancelled_ = false;
   bool cancel_requested_ = false;
-  std::uint8_t trouble_ = 0;
+  std::uint8_t outcome_ = 0;
   bool holding_ = false;
 };
 

@@ -10,7 +10,7 @@
 #include <rondo/core/closure_check.hpp>
 #include <rondo/core/foreign.hpp>
 #include <rondo/core/operation.hpp>
-#include <rondo/core/strand.hpp>
+#include <rondo/core/task_stack.hpp>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -35,7 +35,7 @@ concept awaitable_handle = requires(T& handle) {
 template <class Operation>
 class operation_awaiter {
  public:
-  operation_awaiter(strand& chain, Operation&& awaited)
+  operation_awaiter(task_stack& chain, Operation&& awaited)
       : chain_(chain), operation_(std::forward<Operation>(awaited)) {}
 
   [[nodiscard]] bool await_ready() const noexcept { return false; }
@@ -48,7 +48,7 @@ class operation_awaiter {
   }
 
  private:
-  strand& chain_;
+  task_stack& chain_;
   Operation operation_;
 };
 
@@ -61,7 +61,7 @@ concept quick_awaitable = awaitable_handle<T> && requires(T& handle) {
 template <quick_awaitable Handle>
 class quick_awaiter {
  public:
-  quick_awaiter(strand& chain, Handle& awaited) noexcept : chain_(chain), handle_(awaited) {}
+  quick_awaiter(task_stack& chain, Handle& awaited) noexcept : chain_(chain), handle_(awaited) {}
 
   [[gnu::always_inline]] bool await_ready() {
     return chain_.may_go_on() && handle_.try_now() && chain_.go_on();
@@ -76,7 +76,7 @@ class quick_awaiter {
   }
 
  private:
-  strand& chain_;
+  task_stack& chain_;
   Handle& handle_;
   std::optional<decltype(operation_for(std::declval<Handle&>()))> slow_;
 };

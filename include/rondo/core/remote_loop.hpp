@@ -14,29 +14,25 @@ namespace rondo {
 namespace detail {
 
 template <class F, class... Args>
-class posted_call final : public letter {
+class posted_call final : public posted_message {
  public:
   template <class... Parts>
-  explicit posted_call(Parts&&... parts) : parts_(std::forward<Parts>(parts)...) {}
+  explicit posted_call(Parts&&... parts) : call_(std::in_place, std::forward<Parts>(parts)...) {}
 
   void deliver() noexcept override {
     const std::unique_ptr<posted_call> owned(this);
     try {
-      std::apply(&call, std::move(parts_));
+      if constexpr (async_function<F, Args...>)
+        spawn([](bound_call<F, Args...>&& own) { return own.make_task(); }, std::move(call_));
+      else
+        call_.invoke();
     } catch (...) {
       thread_scheduler->fail(std::current_exception());
     }
   }
 
  private:
-  static void call(F&& function, Args&&... args) {
-    if constexpr (async_function<F, Args...>)
-      spawn(std::move(function), std::move(args)...);
-    else
-      std::apply(std::move(function), std::forward_as_tuple(std::move(args)...));
-  }
-
-  std::tuple<F, Args...> parts_;
+  bound_call<F, Args...> call_;
 };
 
 }  // namespace detail
@@ -45,9 +41,6 @@ class posted_call final : public letter {
 /// alive.
 class remote_loop {
  public:
-  explicit remote_loop(std::shared_ptr<detail::mailbox> inbox) noexcept
-      : inbox_(std::move(inbox)) {}
-
   /// Has the loop call `function(args...)` in its poll phase, or spawn it if it is a coroutine.
   /// One thread's posts run in order. False if the loop has ended; if true, the call is made.
   template <class F, class... Args>
@@ -55,13 +48,18 @@ class remote_loop {
   bool post(F&& function, Args&&... args) const {
     auto call = std::make_unique<detail::posted_call<std::decay_t<F>, std::decay_t<Args>...>>(
         std::forward<F>(function), std::forward<Args>(args)...);
-    // Once the call is delivered, this object may be gone while the bell is still to be rung.
-    const std::shared_ptr<detail::mailbox> inbox = inbox_;
-    return inbox->post(*call) && call.release() != nullptr;
+    // Once the call is delivered, this object may be gone before the eventfd is written to.
+    const std::shared_ptr<detail::mailbox> mail = mailbox_;
+    return mail->post(*call) && call.release() != nullptr;
   }
 
  private:
-  std::shared_ptr<detail::mailbox> inbox_;
+  friend class loop;
+
+  explicit remote_loop(std::shared_ptr<detail::mailbox> mail) noexcept
+      : mailbox_(std::move(mail)) {}
+
+  std::shared_ptr<detail::mailbox> mailbox_;
 };
 
 }  // namespace rondo

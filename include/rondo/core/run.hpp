@@ -15,10 +15,10 @@ namespace detail {
 /// The task that `run` was given. Its failure ends the loop at once.
 class main_task final : private root_task, private waiter {
  public:
-  explicit main_task(strand& body) noexcept : body_(body) {}
+  explicit main_task(task_stack& body) noexcept : body_(body) {}
 
   void run_on(loop& host) {
-    owner_.roots.push_front(*this);
+    owner_.add_root(*this);
     if (body_.begin(*this, false)) on_finished(body_);
     host.run();
     if (!body_.waiting()) {
@@ -35,14 +35,14 @@ class main_task final : private root_task, private waiter {
 
  private:
   void cancel() noexcept override { body_.cancel(); }
-  [[nodiscard]] strand& body() noexcept override { return body_; }
+  [[nodiscard]] task_stack& body() noexcept override { return body_; }
 
   void on_finished(operation& /*finished*/) noexcept override {
     unlink();
     if (body_.failed()) owner_.fail(body_.failure());
   }
 
-  strand& body_;
+  task_stack& body_;
   scheduler& owner_ = scheduler::current();
 };
 

@@ -6,7 +6,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/promise.hpp>
-#include <rondo/core/strand.hpp>
+#include <rondo/core/task_stack.hpp>
 #include <source_location>
 #include <type_traits>
 #include <utility>
@@ -89,7 +89,7 @@ template <result_value T>
   return std::move(from.frame_);
 }
 
-/// Runs a task in the strand of the coroutine that awaits it.
+/// Runs a task in the task stack of the coroutine that awaits it.
 template <result_value T>
 class task_awaiter : public std::suspend_always {
  public:
@@ -112,10 +112,10 @@ class task_awaiter : public std::suspend_always {
   unique_frame<task_promise<T>> callee_;
 };
 
-/// Runs a task in a strand of its own, so that it can be cancelled apart from its caller. The
+/// Runs a task in a task stack of its own, so that it can be cancelled apart from its caller. The
 /// frame, and so the task's parameters, are destroyed as soon as it ends.
 template <result_value T>
-class task_operation : public strand {
+class task_operation : public task_stack {
  public:
   explicit task_operation(task<T> body) : body_(take_frame(body)) {}
   task_operation(task_operation&&) = default;

@@ -65,7 +65,7 @@ class timer_queue {
   /// When to wake for `next_due`. Waking costs far more than running a timer, so those that follow
   /// hard on the last one are left to gather.
   [[nodiscard]] time_point wake_time() noexcept {
-    return std::max(next_due(), saturating_add(last_firing_, gathering_time));
+    return std::max(next_due(), saturating_add(last_firing_, coalescing_time));
   }
 
   /// Starts a pass over what is due at `now`. Timers armed from here on wait for the next one.
@@ -90,7 +90,7 @@ class timer_queue {
   }
 
  private:
-  static constexpr duration gathering_time = std::chrono::microseconds(250);
+  static constexpr duration coalescing_time = std::chrono::microseconds(250);
   static constexpr unsigned digit_bits = 6;
   static constexpr unsigned base = 1U << digit_bits;
   static constexpr unsigned digits = 11;

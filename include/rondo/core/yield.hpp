@@ -10,17 +10,12 @@ namespace rondo {
 namespace detail {
 
 /// Waits for a phase. It has finished only once its waiter resumes; until then a cancel wins.
-class phase_wait : public operation {
+/// Unref'd, it also lets the poll phase block.
+class phase_wait : public operation, public ref_control<phase_wait> {
  public:
   explicit phase_wait(phase awaited) noexcept : phase_(awaited) {}
   phase_wait(phase_wait&&) noexcept = default;
   virtual ~phase_wait() = default;
-
-  /// The same wait, but keeping nothing alive and letting the poll phase block.
-  [[nodiscard]] phase_wait unref() && noexcept {
-    ref_ = false;
-    return std::move(*this);
-  }
 
   [[nodiscard]] std::string describe() const override {
     return std::string(ref_ ? "" : "an unref'd ") + "wait for the " + to_string(phase_) + " phase";
@@ -42,6 +37,10 @@ class phase_wait : public operation {
   }
 
  private:
+  friend ref_control;
+
+  void set_ref(bool ref) noexcept { ref_ = ref; }
+
   void dequeue() noexcept {
     loop().queue_for(phase_).refs -= std::exchange(counted_, false) ? 1 : 0;
   }
@@ -68,7 +67,7 @@ class tick_wait final : public operation {
 
  private:
   bool start() override {
-    loop().ticks.push_back(*this);
+    loop().run_next_tick(*this);
     return false;
   }
   void run() noexcept override { finish_now(); }
@@ -98,8 +97,6 @@ class tick_wait final : public operation {
   return detail::phase_wait(phase::poll);
 }
 
-[[nodiscard]] inline phase current_phase() {
-  return detail::scheduler::current().doing.current_phase;
-}
+[[nodiscard]] inline phase current_phase() { return detail::scheduler::current().current_phase(); }
 
 }  // namespace rondo

@@ -12,9 +12,8 @@ class loop_observer : private observer, private loop_bound {
 
  protected:
   loop_observer() {
-    scheduler::current().observers.push_back(*this);
+    scheduler::current().add_observer(*this);
     claim();
-    owner()->watched = true;
   }
   ~loop_observer() { verify_thread(); }
 

@@ -60,7 +60,7 @@ class loop_monitor final : private detail::loop_observer, private detail::timer_
   explicit loop_monitor(delay lag_period = std::chrono::milliseconds(10))
       : lag_period_(lag_period),
         since_(loop_time()),
-        account_(&totals_.phase_time[index_of(observed()->doing.current_phase)]) {
+        account_(&totals_.phase_time[index_of(observed()->current_phase())]) {
     arm();
   }
 
@@ -101,7 +101,7 @@ class loop_monitor final : private detail::loop_observer, private detail::timer_
   }
 
   void arm() noexcept {
-    detail::thread_scheduler->timers.arm(*this, lag_period_.after(loop_time()));
+    detail::thread_scheduler->timers().arm(*this, lag_period_.after(loop_time()));
   }
 
   void on_due() noexcept override {

@@ -52,12 +52,12 @@ class stall_detector {
     std::mutex mutex;
     std::condition_variable_any never_notified;
     std::unique_lock guard(mutex);
-    std::uint64_t pulse = 1;
+    std::uint64_t poll_edges = 1;
     time_point since;
     bool reported = false;
     while (!stop.stop_requested()) {
       const detail::activity_snapshot seen = window_->look();
-      if (seen.waiting() || std::exchange(pulse, seen.pulse) != seen.pulse) {
+      if (seen.waiting() || std::exchange(poll_edges, seen.poll_edges) != seen.poll_edges) {
         since = clock::now();
         reported = false;
       } else if (!reported && clock::now() - since >= threshold_) {

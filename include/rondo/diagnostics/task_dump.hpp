@@ -20,7 +20,7 @@ inline std::string& begin_line(std::string& text, std::size_t depth) {
   return text.append(2 * std::min(depth, deepest), ' ');
 }
 
-inline void add_chain(std::string& text, const strand& task, std::size_t depth) {
+inline void add_chain(std::string& text, const task_stack& task, std::size_t depth) {
   std::vector<const frame*> chain;
   for (const frame* each = task.innermost(); each != nullptr; each = each->caller)
     chain.push_back(each);

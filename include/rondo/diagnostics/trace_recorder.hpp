@@ -22,7 +22,7 @@ class trace_recorder final : private detail::loop_observer {
   explicit trace_recorder(std::size_t capacity = 1'000'000)
       : capacity_(capacity), began_(loop_time()) {
     spans_.reserve(capacity);
-    on_turn(observed()->doing.current_phase, false);
+    on_turn(observed()->current_phase(), false);
   }
 
   [[nodiscard]] bool full() const noexcept { return spans_.size() == capacity_; }

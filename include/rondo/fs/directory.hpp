@@ -117,7 +117,7 @@ namespace fs {
 
 /// The entries of a folder, without `.` and `..`, in the file system's order and in constant
 /// memory. The first `next` opens it.
-class directory {
+class directory : public detail::ref_control<directory> {
  public:
   explicit directory(path name)
       : state_(detail::make_owned<detail::directory_state>(std::move(name))) {}
@@ -132,14 +132,12 @@ class directory {
 
   /// Whether waiting on it keeps the loop alive.
   [[nodiscard]] bool has_ref() const { return state_.unclaimed().keeps_alive; }
-  void ref() { state_->keeps_alive = true; }
-  void unref() & { state_->keeps_alive = false; }
-  [[nodiscard]] directory unref() && {
-    unref();
-    return std::move(*this);
-  }
 
  private:
+  friend ref_control;
+
+  void set_ref(bool ref) { state_->keeps_alive = ref; }
+
   detail::owned_state<detail::directory_state> state_;
 };
 

@@ -12,9 +12,9 @@
 #include <rondo/fs/lock.hpp>
 #include <rondo/fs/path.hpp>
 #include <rondo/fs/status.hpp>
-#include <rondo/io/described.hpp>
 #include <rondo/io/file_handle.hpp>
 #include <rondo/io/io_handle.hpp>
+#include <rondo/io/named_task.hpp>
 #include <string>
 #include <utility>
 
@@ -118,7 +118,7 @@ class file : public detail::file_handle<file> {
 
   /// Takes an advisory lock on the whole file, as `flock` does, until `unlock` or `close`. It holds
   /// no thread while it waits. Asking for the other mode first gives up the lock that is held.
-  detail::described_task<> lock(lock_mode mode = lock_mode::exclusive) {
+  detail::named_task<> lock(lock_mode mode = lock_mode::exclusive) {
     return {"lock " + state().name, detail::lock_file(detail::ref_ptr(&state()), mode)};
   }
   /// False if somebody else's lock is in the way.

@@ -70,7 +70,7 @@ class [[nodiscard]] open_operation final : public path_call, private timer_entry
 
   // The holder of a lease has now been told to give it up. The kernel breaks it if that takes long.
   bool will_retry() noexcept override {
-    if (waits_for_lease_) loop().timers.arm(*this, loop().now() + std::chrono::milliseconds(5));
+    if (waits_for_lease_) loop().timers().arm(*this, loop().now() + std::chrono::milliseconds(5));
     return waits_for_lease_;
   }
 

@@ -71,7 +71,7 @@ class watch_state final : public io_state {
   // The kernel takes some 10 ms to retire the watches, and `close` waits for that.
   void close() noexcept {
     unique_fd descriptor = release();
-    if (!descriptor || owner() == nullptr || owner()->forked) return;
+    if (!descriptor || owner() == nullptr || owner()->forked()) return;
     try {
       spawn_background(close_on_worker, std::move(descriptor));
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it is closed here instead.

@@ -9,8 +9,8 @@
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
-#include <rondo/http/body_decoder.hpp>
-#include <rondo/http/inbox.hpp>
+#include <rondo/http/error.hpp>
+#include <rondo/http/headers.hpp>
 #include <rondo/sync/finally.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <string>
@@ -26,6 +26,8 @@ inline constexpr std::size_t default_max_body = std::size_t{16} * 1024 * 1024;
 /// connection is read only as fast as this is. A body that is cut short fails with
 /// `rondo::errc::unexpected_end`. Cancelling loses no bytes. A read that is under way when its
 /// message goes fails with `rondo::errc::closed`.
+///
+/// A subclass supplies the content: from a connection, or from memory.
 class body_reader {
  public:
   /// Gives the next bytes, empty at the end.
@@ -41,31 +43,38 @@ class body_reader {
   task<std::string> read_all(std::size_t limit) { return guarded(gather(limit)); }
 
   /// The size of the whole body, if the head gave it.
-  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept {
-    if (framing_.by != framing::kind::sized) return std::nullopt;
-    return framing_.length;
-  }
+  [[nodiscard]] virtual std::optional<std::uint64_t> length() const noexcept = 0;
 
   /// Whether all of it has been read.
-  [[nodiscard]] bool ended() const noexcept { return decoder_.done() && !failure_; }
+  [[nodiscard]] bool ended() const noexcept { return ended_ && !failure_; }
+
   /// Complete once the body has `ended`.
-  [[nodiscard]] const headers_view trailers() const noexcept { return decoder_.trailers(); }
+  [[nodiscard]] virtual const headers_view trailers() const noexcept { return {}; }
+
   /// Why a read failed, after which all do.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
 
  protected:
-  body_reader(internal::inbox& input, framing body, std::size_t max_trailers,
-              std::size_t max_body) noexcept
-      : input_(input), decoder_(body, max_trailers), framing_(body), max_body_(max_body) {}
+  body_reader(std::size_t max_body, bool is_empty) noexcept
+      : max_body_(max_body), ended_(is_empty) {}
   body_reader(body_reader&&) = delete;
   ~body_reader() = default;
 
-  /// Fills the inbox. False if that took too long.
-  virtual task<bool> await_input() = 0;
+  /// At most how many bytes of content are at hand; 0 for none. It calls `set_ended` or
+  /// `set_failure` when it finds either.
+  virtual std::size_t available() = 0;
+
+  /// Consumes up to `most` of those. The view lasts until the next call.
+  virtual std::string_view take(std::size_t most) = 0;
+
+  /// Waits until more may be at hand, or calls `set_failure`.
+  virtual task<> await_more() = 0;
+
+  /// The content that is known to be still to come.
+  [[nodiscard]] virtual std::uint64_t announced() const noexcept = 0;
+
   /// The operation and its subject, for errors.
   [[nodiscard]] virtual std::string describe() const = 0;
-  /// The inbox is not touched after this.
-  virtual void on_ended() {}
 
   /// Whether `read_all` may hold that many bytes.
   virtual bool may_hold(std::size_t /*size*/) noexcept { return true; }
@@ -74,22 +83,16 @@ class body_reader {
   virtual bool before_read() { return false; }
   virtual task<> after_read() { co_return; }
 
-  task<buffer> next_bytes() {
-    buffer content;
-    if (!has_content()) co_await await_content();
-    while (has_content()) decode_into(content);
-    co_return content;
-  }
+  void set_ended() noexcept { ended_ = true; }
 
-  [[nodiscard]] bool was_irregular() const noexcept { return decoder_.was_irregular(); }
+  void set_failure(std::error_code code) noexcept {
+    if (!failure_) failure_ = code;
+  }
 
   /// Drops what has come, without waiting.
   void discard_buffered() {
-    while (has_content()) decode(SIZE_MAX);
+    while (has_content()) take(SIZE_MAX);
   }
-
-  [[nodiscard]] std::uint64_t announced() const noexcept { return decoder_.announced(); }
-  [[nodiscard]] std::uint64_t decoded() const noexcept { return decoded_; }
 
   wait_scope waits;
 
@@ -105,24 +108,33 @@ class body_reader {
     co_return co_await finally(std::move(reading), after_read());
   }
 
+  bool has_content() { return !failure_ && available() > 0; }
+
+  task<buffer> next_bytes() {
+    buffer content;
+    while (!has_content() && !ended()) co_await more_or_fail();
+    while (has_content()) take_into(content);
+    co_return content;
+  }
+
   task<std::size_t> fill(mutable_bytes into) {
     std::size_t count = 0;
-    if (!into.empty() && !has_content()) co_await await_content();
+    while (!into.empty() && !has_content() && !ended()) co_await more_or_fail();
     while (has_content() && count < into.size())
-      count += decode(into.size() - count).copy(into.data() + count, into.size() - count);
+      count += take(into.size() - count).copy(into.data() + count, into.size() - count);
     co_return count;
   }
 
   task<std::string> gather(std::size_t limit) {
     while (true) {
       const bool ready = has_content();
-      if (gathered_.size() + decoder_.announced() > limit) fail(errc::body_too_large);
+      if (gathered_.size() + announced() > limit) fail(errc::body_too_large);
       if (ready)
         gather_buffered();
       else if (ended())
         break;
       else
-        co_await await_progress();
+        co_await more_or_fail();
     }
     if (gathered_.size() > limit) fail(errc::body_too_large);
     co_return std::exchange(gathered_, {});
@@ -131,67 +143,65 @@ class body_reader {
   void gather_buffered() {
     // A few large steps leave fewer holes in the heap than doubling, and pages that are not yet
     // written cost nothing.
-    const std::size_t needed = gathered_.size() + input_.view().size();
+    const std::size_t needed = gathered_.size() + available();
     if (length() && needed > gathered_.capacity())
       gathered_.reserve(std::min<std::uint64_t>(gathered_.size() + announced(), 8 * needed));
-    decode_into(gathered_);
+    take_into(gathered_);
     if (may_hold(gathered_.size())) return;
     std::string().swap(gathered_);
     fail(errc::out_of_budget);
   }
 
-  // The view lasts until the next call.
-  std::string_view decode(std::size_t most) {
-    std::string_view rest = input_.view();
-    const std::string_view content = decoder_.decode(rest, most);
-    input_.consume(input_.view().size() - rest.size());
-    decoded_ += content.size();
-    failure_ = decoder_.error();
-    return content;
-  }
-
-  void decode_into(auto& sink) {
+  void take_into(auto& sink) {
     try {
-      sink.append(decode(SIZE_MAX));
+      sink.append(take(SIZE_MAX));
     } catch (const std::bad_alloc&) {
       fail(std::make_error_code(std::errc::not_enough_memory));
     }
   }
 
-  bool has_content() {
-    if (failure_ || announced_end_) return false;
-    decode(0);
-    if (!failure_ && input_.empty() && input_.ended() && !input_.failure()) decoder_.end_input();
-    if (!ended()) return !failure_ && !input_.empty();
-    announced_end_ = true;
-    on_ended();
-    return false;
-  }
-
-  task<> await_content() {
-    while (!has_content() && !ended()) co_await await_progress();
-  }
-
-  task<> await_progress() {
+  task<> more_or_fail() {
     if (failure_) fail(failure_);
-    if (input_.ended()) fail(input_.failure() ? input_.failure() : rondo::errc::unexpected_end);
-    const bool in_time = co_await await_input();
-    if (!in_time) fail(rondo::errc::timed_out);
+    return await_more();
   }
 
   [[noreturn]] void fail(std::error_code code) {
-    if (!failure_) failure_ = code;
+    set_failure(code);
     throw error(failure_, describe());
   }
 
-  internal::inbox& input_;
-  body_decoder decoder_;
-  framing framing_;
   std::size_t max_body_;
-  std::uint64_t decoded_ = 0;
   std::error_code failure_;
   std::string gathered_;
-  bool announced_end_ = false;
+  bool ended_;
+};
+
+/// A body that is all in memory.
+class memory_body final : public body_reader {
+ public:
+  explicit memory_body(std::string content, std::size_t max_body = default_max_body) noexcept
+      : body_reader(max_body, content.empty()), content_(std::move(content)) {}
+
+  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept override {
+    return content_.size();
+  }
+
+ private:
+  std::size_t available() override { return rest_.size(); }
+
+  std::string_view take(std::size_t most) override {
+    const std::string_view taken = rest_.substr(0, most);
+    rest_.remove_prefix(taken.size());
+    if (rest_.empty()) set_ended();
+    return taken;
+  }
+
+  task<> await_more() override { co_return; }
+  [[nodiscard]] std::uint64_t announced() const noexcept override { return rest_.size(); }
+  [[nodiscard]] std::string describe() const override { return "read a body"; }
+
+  std::string content_;
+  std::string_view rest_ = content_;
 };
 
 }  // namespace rondo::http

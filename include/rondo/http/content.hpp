@@ -1,8 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
+#include <rondo/lowlevel/operation.hpp>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,25 +47,43 @@ class stored_content {
   stored_content() noexcept = default;
 
   explicit stored_content(const content& given) {
-    if (given.is_static_)
-      literal_ = given.bytes_.view();
-    else if (given.string_ != nullptr)
-      moved_ = std::move(*given.string_);
-    else if (given.buffer_ != nullptr)
-      pooled_ = std::move(*given.buffer_);
-    else
-      pooled_.append(given.bytes_);
+    if (given.is_static_) {
+      view_ = given.bytes_.view();
+    } else if (given.string_ != nullptr) {
+      owner_ = std::make_unique<owner>(buffer(), std::move(*given.string_));
+      view_ = owner_->text;
+    } else {
+      buffer bytes = given.buffer_ != nullptr ? std::move(*given.buffer_) : buffer(given.bytes_);
+      view_ = bytes.view();
+      if (bytes) owner_ = std::make_unique<owner>(std::move(bytes), std::string());
+    }
   }
 
-  [[nodiscard]] std::string_view view() const noexcept {
-    if (!literal_.empty()) return literal_;
-    return pooled_.empty() ? std::string_view(moved_) : pooled_.view();
+  stored_content(stored_content&& other) noexcept
+      : view_(std::exchange(other.view_, {})), owner_(std::move(other.owner_)) {}
+
+  stored_content& operator=(stored_content&& other) noexcept {
+    view_ = std::exchange(other.view_, {});
+    owner_ = std::move(other.owner_);
+    return *this;
   }
+
+  ~stored_content() = default;
+
+  [[nodiscard]] std::string_view view() const noexcept { return view_; }
 
  private:
-  std::string_view literal_;
-  buffer pooled_;
-  std::string moved_;
+  // It is held apart so that a response is cheap to move.
+  struct owner : lowlevel::pooled {
+    owner(buffer&& given_bytes, std::string&& given_text) noexcept
+        : bytes(std::move(given_bytes)), text(std::move(given_text)) {}
+
+    buffer bytes;
+    std::string text;
+  };
+
+  std::string_view view_;
+  std::unique_ptr<owner> owner_;
 };
 
 }  // namespace internal

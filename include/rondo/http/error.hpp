@@ -31,6 +31,7 @@ enum class errc : std::uint8_t {
   insecure_redirect,
   unanswered,
   out_of_budget,
+  proxy_refused,
 };
 
 /// A handler throws this to answer with `status`, and with `text` as plain text. It is not
@@ -76,6 +77,7 @@ constexpr fault explain(errc code) noexcept {
     case errc::out_of_budget: return {503, "The server holds too many requests in memory"};
     case errc::too_many_redirects: return {502, "Too many redirects"};
     case errc::insecure_redirect: return {502, "Redirected from https to http"};
+    case errc::proxy_refused: return {502, "The proxy refused the tunnel"};
     case errc::unanswered:
       return {502,
               "The connection closed without a response; the request was sent and may have taken "

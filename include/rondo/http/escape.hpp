@@ -48,7 +48,8 @@ inline std::string decode_form_text(std::string_view text) {
 
 /// A `%` that begins no escape stays as it is. The result may hold any byte.
 [[nodiscard]] inline std::string percent_decode(std::string_view text) {
-  std::string decoded;
+  std::string decoded(text.substr(0, text.find('%')));
+  text.remove_prefix(decoded.size());
   while (!text.empty()) decoded += internal::take_decoded(text);
   return decoded;
 }

@@ -34,10 +34,10 @@ template <std::same_as<std::string_view>... Pieces>
 }
 
 /// Removes a field and its CRLF from the front of `lines`; nothing if it is malformed.
-constexpr std::optional<field> take_field(std::string_view& lines) noexcept {
+inline std::optional<field> take_field(std::string_view& lines) noexcept {
   const std::string_view name = token_chars.take(lines);
   if (name.empty() || !skip(lines, ":")) return std::nullopt;
-  const std::string_view value = value_chars.take(lines);
+  const std::string_view value = take_value_chars(lines);
   if (!skip(lines, crlf)) return std::nullopt;
   return field{name, trim(value)};
 }
@@ -131,10 +131,12 @@ class headers : public internal::field_lookup<headers> {
   explicit headers(headers_view fields) {
     for (const field each : fields) add(each.name, each.value);
   }
-  headers(const headers& other) : field_lookup(), lines_(other.text()) {}
+  headers(const headers& other)
+      : field_lookup(), lines_(other.lines_.view()), static_line_(other.static_line_) {}
   headers(headers&&) noexcept = default;
   headers& operator=(headers other) noexcept {
     lines_ = std::move(other.lines_);
+    static_line_ = other.static_line_;
     return *this;
   }
   ~headers() = default;
@@ -146,8 +148,8 @@ class headers : public internal::field_lookup<headers> {
     // The value may be one of this object's own, which growing would free.
     if (!lines_.empty() && !(lies_outside(name) && lies_outside(value)))
       return add(std::string(name), std::string(value));
-    internal::append_views(lines_, name, std::string_view(": "), internal::trim(value),
-                           internal::crlf);
+    internal::append_views(lines_, lines_.empty() ? text() : std::string_view(), name,
+                           std::string_view(": "), internal::trim(value), internal::crlf);
     return *this;
   }
 
@@ -171,7 +173,9 @@ class headers : public internal::field_lookup<headers> {
     return *this;
   }
 
-  [[nodiscard]] std::string_view text() const noexcept { return lines_.view(); }
+  [[nodiscard]] std::string_view text() const noexcept {
+    return lines_.empty() && static_line_ != nullptr ? *static_line_ : lines_.view();
+  }
   operator headers_view() const noexcept { return headers_view(text()); }
 
  private:
@@ -189,6 +193,8 @@ class headers : public internal::field_lookup<headers> {
   }
 
   buffer lines_;
+  /// Stands for `lines_` while that is empty. Most responses have one constant field, and no more.
+  const std::string_view* static_line_ = nullptr;
 };
 
 /// The fields that a proxy passes on: all but those about one connection (RFC 9110 7.6.1).

@@ -7,12 +7,21 @@
 
 namespace rondo::http::internal {
 
+/// Removes and gives what comes before the next slash.
+constexpr std::string_view take_segment(std::string_view& path) noexcept {
+  const char* end = path.begin();
+  while (end != path.end() && *end != '/') ++end;
+  const std::string_view segment(path.begin(), end);
+  path.remove_prefix(segment.size());
+  return segment;
+}
+
 /// Whether `path` fits `pattern`. Calls `found(name, value)` for each parameter on the way.
 inline bool match_path(std::string_view pattern, std::string_view path, auto found) {
   bool segment_begins = false;
   while (!pattern.empty()) {
-    if (skip(pattern, "*")) {
-      found(pattern, path);
+    if (pattern.front() == '*') {
+      found(pattern.substr(1), path);
       return true;
     }
     if (segment_begins && skip(pattern, ":")) {
@@ -25,12 +34,36 @@ inline bool match_path(std::string_view pattern, std::string_view path, auto fou
       continue;
     }
     segment_begins = pattern.front() == '/';
+    if (path.starts_with(pattern.front()) && path.front() != '%') {
+      path.remove_prefix(1);
+      pattern.remove_prefix(1);
+      continue;
+    }
     // An escaped slash is part of a segment, not the end of one.
     if (path.empty() || segment_begins != (path.front() == '/')) return false;
     if (take_decoded(path) != pattern.front()) return false;
     pattern.remove_prefix(1);
   }
   return path.empty();
+}
+
+/// What the last parameter called `name` stands for in `path`, which is known to fit `pattern`.
+inline std::optional<std::string_view> find_parameter(std::string_view pattern,
+                                                      std::string_view path,
+                                                      std::string_view name) {
+  std::optional<std::string_view> found;
+  while (skip(pattern, "/") && skip(path, "/")) {
+    const std::string_view wanted = take_segment(pattern);
+    if (pattern.empty() && !wanted.starts_with(':')) {
+      match_path(wanted, path, [&](std::string_view each, std::string_view value) {
+        if (each == name) found = value;
+      });
+    } else if (const std::string_view value = take_segment(path);
+               wanted.starts_with(':') && wanted.substr(1) == name) {
+      found = value;
+    }
+  }
+  return found;
 }
 
 inline void check_pattern(std::string_view pattern) {

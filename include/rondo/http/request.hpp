@@ -1,31 +1,39 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/http/body_reader.hpp>
+#include <rondo/http/connection_info.hpp>
+#include <rondo/http/error.hpp>
 #include <rondo/http/escape.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/path_pattern.hpp>
-#include <rondo/http/request_body.hpp>
-#include <rondo/http/request_parser.hpp>
-#include <rondo/http/server_link.hpp>
+#include <rondo/http/request_head.hpp>
+#include <rondo/http/target.hpp>
 #include <rondo/net/socket_address.hpp>
-#include <rondo/sync/event.hpp>
-#include <rondo/sync/when_any.hpp>
 #include <string>
 #include <string_view>
-#include <typeinfo>
 
 namespace rondo::http {
-namespace internal {
-class session;
-}
 
 /// What a handler is asked. It, and every view that it gives, is valid until the response has been
 /// produced; a task that outlives that takes copies.
 class request {
  public:
+  /// For a server. It borrows all three.
+  request(const basic_request_head& head, body_reader& body, connection_info& connection) noexcept
+      : head_(head), body_(body), connection_(connection) {}
+
+  /// For a test: one that has no connection. A malformed target throws `error`.
+  request(std::string_view method, std::string_view target, http::headers fields = {},
+          std::string body = {})
+      : owned_(std::make_unique<owned_parts>(method, target, std::move(fields), std::move(body))),
+        head_(owned_->head),
+        body_(owned_->body),
+        connection_(owned_->connection) {}
+
   request(request&&) = delete;
   ~request() = default;
 
@@ -50,11 +58,8 @@ class request {
 
   /// What `:name` or `*name` in the route stands for, decoded, so that it may hold any byte.
   [[nodiscard]] std::string param(std::string_view name) const {
-    std::optional<std::string_view> found;
-    internal::match_path(route_, path(), [&](std::string_view each, std::string_view value) {
-      if (each == name) found = value;
-    });
-    if (found) return percent_decode(*found);
+    if (const auto found = internal::find_parameter(route_, path(), name))
+      return percent_decode(*found);
     throw usage_error("rondo: the route " + internal::quote(route_) + " has no parameter " +
                       internal::quote(name));
   }
@@ -62,54 +67,74 @@ class request {
   /// The pattern of the route that was chosen; empty if no router chose one.
   [[nodiscard]] const std::string_view route() const noexcept { return route_; }
 
+  /// For a router. `pattern` must fit the path, and outlive the request.
+  void set_route(std::string_view pattern) noexcept { route_ = pattern; }
+
   [[nodiscard]] bool offers_upgrade(std::string_view protocol) const noexcept {
     return head_.upgrade && headers().has_token("Upgrade", protocol);
   }
 
   /// Empty unless the connection is over TCP.
   [[nodiscard]] std::optional<socket_address> peer_address() const {
-    return link_.output.sink().peer_address();
+    return connection_.peer_address();
   }
 
   /// The connection, to ask about and not to read or write; null if it is of another type.
-  template <class Stream>
+  template <rondo::stream Stream>
   [[nodiscard]] const Stream* connection() const noexcept {
-    return static_cast<const Stream*>(link_.output.sink().stream_of(typeid(Stream)));
+    return connection_.stream() != nullptr ? connection_.stream()->target<Stream>() : nullptr;
   }
 
   /// Goes on once the client has closed its side, or the connection has failed. A client that only
   /// half-closed looks the same, and still gets the response. A close behind more than 64 KiB of
   /// unread input is not seen until that is read. Cancelling loses nothing.
-  task<> disconnected() { return body_.waits.guard_task(await_disconnect()); }
+  task<> disconnected() { return connection_.disconnected(); }
 
   /// Whether the server's listener has been closed, so that long responses should end.
-  [[nodiscard]] bool draining() const { return link_.draining(); }
+  [[nodiscard]] bool draining() const {
+    return connection_.drain() != nullptr && connection_.drain()->requested();
+  }
 
   /// Goes on once that is so.
   task<> until_draining() const {
-    return await_drain(link_.drain != nullptr ? std::optional(*link_.drain) : std::nullopt);
+    return connection_.drain() != nullptr ? await_drain(*connection_.drain())
+                                          : connection_info::wait_forever();
   }
 
  private:
-  friend internal::session;
-  friend class router;
+  struct owned_parts {
+    owned_parts(std::string_view given_method, std::string_view given_target,
+                http::headers given_fields, std::string content)
+        : method(given_method),
+          target(given_target),
+          fields(std::move(given_fields)),
+          body(std::move(content)) {
+      internal::target_parts parts;
+      if (!internal::is_token(method) || !internal::split_target(method, target, parts))
+        throw error(errc::bad_target, "make the request " + internal::quote(method + ' ' + target));
+      head = {.method = method,
+              .target = target,
+              .path = parts.path,
+              .query = parts.query,
+              .host = parts.authority.empty() ? fields.get("Host").value_or("") : parts.authority,
+              .headers = fields,
+              .upgrade = fields.has_token("Connection", "upgrade")};
+    }
 
-  request(internal::server_link& link, const request_head& head) noexcept
-      : link_(link), head_(head), body_(link, head) {}
+    std::string method;
+    std::string target;
+    http::headers fields;
+    basic_request_head head;
+    memory_body body;
+    connection_info connection;
+  };
 
-  task<> await_disconnect() {
-    co_await when_any(link_.input.await_end(), link_.output.await_failure());
-  }
+  static task<> await_drain(drain_signal drain) { co_await drain; }
 
-  static task<> await_drain(std::optional<drain_signal> drain) {
-    const event never;
-    if (!drain) co_await never;
-    co_await *drain;
-  }
-
-  internal::server_link& link_;
-  const request_head& head_;
-  internal::request_body body_;
+  std::unique_ptr<owned_parts> owned_;
+  const basic_request_head& head_;
+  body_reader& body_;
+  connection_info& connection_;
   std::string_view route_;
 };
 

@@ -3,23 +3,23 @@
 #include <concepts>
 #include <memory>
 #include <rondo/base/error.hpp>
+#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/http/body_sink.hpp>
 #include <rondo/http/body_writer.hpp>
-#include <rondo/http/callback.hpp>
 #include <rondo/http/content.hpp>
 #include <rondo/http/escape.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/status.hpp>
 #include <rondo/http/tunnel.hpp>
+#include <rondo/lowlevel/operation.hpp>
+#include <rondo/sync/finally.hpp>
 #include <string>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
 namespace rondo::http {
-namespace internal {
-class session;
-}
 
 /// A coroutine that takes a `Stream&` and then its own copies of `Args`.
 template <class F, class Stream, class... Args>
@@ -38,15 +38,9 @@ class [[nodiscard]] response {
     headers_.add("Content-Type", content_type);
   }
 
-  static response text(content body, int status = 200) {
-    return {status, body, known_field{"Content-Type: text/plain; charset=utf-8\r\n"}};
-  }
-  static response html(content body, int status = 200) {
-    return {status, body, known_field{"Content-Type: text/html; charset=utf-8\r\n"}};
-  }
-  static response json(content body, int status = 200) {
-    return {status, body, known_field{"Content-Type: application/json\r\n"}};
-  }
+  static response text(content body, int status = 200) { return {status, body, &text_type}; }
+  static response html(content body, int status = 200) { return {status, body, &html_type}; }
+  static response json(content body, int status = 200) { return {status, body, &json_type}; }
 
   /// With the status's reason phrase as its text.
   static response standard(int status) {
@@ -70,20 +64,21 @@ class [[nodiscard]] response {
     return made;
   }
 
-  /// Accepts a CONNECT, and hands the connection to `speaker(tunnel&, args...)` until that returns.
+  /// Accepts a CONNECT, and hands the connection to `function(tunnel&, args...)` until that
+  /// returns.
   template <class F, class... Args>
     requires stream_function<F, tunnel, Args...>
-  static response connect(F&& speaker, Args&&... args) {
+  static response connect(F&& function, Args&&... args) {
     response made;
-    made.speaker_ = bind<tunnel>(std::forward<F>(speaker), std::forward<Args>(args)...);
+    made.tunnel_handler_ = bind<tunnel>(std::forward<F>(function), std::forward<Args>(args)...);
     return made;
   }
 
   /// The same for an Upgrade to `protocol`, with 101. A client that did not offer it gets 426.
   template <class F, class... Args>
     requires stream_function<F, tunnel, Args...>
-  static response upgrade(std::string_view protocol, F&& speaker, Args&&... args) {
-    response made = connect(std::forward<F>(speaker), std::forward<Args>(args)...);
+  static response upgrade(std::string_view protocol, F&& function, Args&&... args) {
+    response made = connect(std::forward<F>(function), std::forward<Args>(args)...);
     made.status_ = 101;
     made.headers_.add("Upgrade", protocol);
     return made;
@@ -114,20 +109,64 @@ class [[nodiscard]] response {
   void set_body(content body) {
     body_ = internal::stored_content(body);
     producer_.reset();
+    has_produced_ = false;
     headers_.erase("Content-Length");
   }
 
- private:
-  friend internal::session;
+  [[nodiscard]] bool is_streamed() const noexcept { return producer_ != nullptr; }
 
-  /// A line that needs no checking.
-  struct known_field {
-    std::string_view line;
+  /// Sends the body, whole or streamed, to `sink`, and ends it. A producer can run only once.
+  task<> write_body(body_sink& sink) {
+    wait_scope waits;
+    body_writer writer(sink, waits);
+    // Tasks that the producer spawned may still be waiting on the writer.
+    co_await finally(produce(writer), waits.join());
+  }
+
+  /// Gives the body, whole or streamed, as a test wants it.
+  task<std::string> read_body() {
+    string_sink sink;
+    co_await write_body(sink);
+    co_return std::move(sink.text);
+  }
+
+  /// Whether it is an `upgrade` or a `connect`.
+  [[nodiscard]] bool has_tunnel() const noexcept { return tunnel_handler_ != nullptr; }
+
+  /// Runs that response's function, once.
+  task<> run_tunnel(tunnel& stream) {
+    const auto function = std::move(tunnel_handler_);
+    if (!function) throw usage_error("rondo: this response has no tunnel to run");
+    co_await finally((*function)(stream), stream.waits_.join());
+  }
+
+ private:
+  template <class Stream>
+  using stream_callable = lowlevel::callable<task<>, Stream&>;
+
+  struct string_sink final : body_sink {
+    void append(std::string_view content) override { text.append(content); }
+
+    std::string text;
   };
 
-  response(int status, const content& body, known_field type) : body_(body) {
+  task<> produce(body_writer& writer) {
+    if (std::exchange(has_produced_, is_streamed()))
+      throw usage_error("rondo: a streamed body was written twice");
+    if (producer_)
+      co_await (*producer_)(writer);
+    else
+      co_await writer.write(body());
+    co_await writer.shutdown();
+  }
+
+  static constexpr std::string_view text_type = "Content-Type: text/plain; charset=utf-8\r\n";
+  static constexpr std::string_view html_type = "Content-Type: text/html; charset=utf-8\r\n";
+  static constexpr std::string_view json_type = "Content-Type: application/json\r\n";
+
+  response(int status, const content& body, const std::string_view* type_line) : body_(body) {
     set_status(status);
-    headers_.lines_.append(type.line);
+    headers_.static_line_ = type_line;
   }
 
   [[noreturn]] static void refuse(int status) {
@@ -135,16 +174,18 @@ class [[nodiscard]] response {
   }
 
   template <class Stream, class F, class... Args>
-  static std::unique_ptr<internal::callback<void, Stream>> bind(F&& function, Args&&... args) {
-    using bound = internal::bound_callback<void, Stream, std::decay_t<F>, std::decay_t<Args>&&...>;
-    return std::make_unique<bound>(std::forward<F>(function), std::forward<Args>(args)...);
+  static typename stream_callable<Stream>::pointer bind(F&& function, Args&&... args) {
+    return stream_callable<Stream>::make(
+        [function = std::forward<F>(function), ... own = std::forward<Args>(args)](
+            Stream& stream) mutable { return async_invoke(function, stream, std::move(own)...); });
   }
 
   int status_ = 200;
+  bool has_produced_ = false;
   http::headers headers_;
   internal::stored_content body_;
-  std::unique_ptr<internal::callback<void, body_writer>> producer_;
-  std::unique_ptr<internal::callback<void, tunnel>> speaker_;
+  stream_callable<body_writer>::pointer producer_;
+  stream_callable<tunnel>::pointer tunnel_handler_;
 };
 
 }  // namespace rondo::http

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <charconv>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -68,6 +70,25 @@ inline constexpr char_set query_chars = path_chars.with("?").with("{}`\\");
 // line.
 inline constexpr char_set received_path_chars = path_chars.with("\"<>\\`{}");
 inline constexpr char_set received_query_chars = received_path_chars.with("?%").with(0x80, 0xff);
+
+/// `value_chars.take(text)`, eight bytes at a time, since values are most of a head.
+inline std::string_view take_value_chars(std::string_view& text) noexcept {
+  constexpr std::uint64_t ones = 0x0101010101010101;
+  std::size_t count = 0;
+  for (std::uint64_t word = 0;
+       std::endian::native == std::endian::little && count + 8 <= text.size();) {
+    std::memcpy(&word, text.data() + count, 8);
+    // Each byte that is under 0x20, or is 0x7f, gets its top bit set.
+    const std::uint64_t low = word & (0x7f * ones);
+    const std::uint64_t controls = (~(low + 0x60 * ones) | (low + ones)) & ~word & (0x80 * ones);
+    count += static_cast<std::size_t>(std::countr_zero(controls)) / 8;
+    if (controls != 0) break;
+  }
+  while (count < text.size() && value_chars.has(text[count])) ++count;
+  const std::string_view taken(text.data(), count);
+  text.remove_prefix(count);
+  return taken;
+}
 
 constexpr bool is_token(std::string_view text) noexcept {
   return !text.empty() && token_chars.covers(text);
@@ -138,12 +159,19 @@ constexpr bool skip_quoted(std::string_view& text) noexcept {
   return true;
 }
 
-/// All of `text` as a number below 2^63, with no sign or space.
+/// All of `text` as a number below 2^63, with no sign or space. `base` is 10 or 16.
 inline std::optional<std::uint64_t> to_count(std::string_view text, int base = 10) noexcept {
   std::uint64_t count = 0;
-  const auto [end, problem] = std::from_chars(text.begin(), text.end(), count, base);
-  if (problem != std::errc{} || end != text.end() || count > INT64_MAX) return std::nullopt;
-  return count;
+  const char_set& allowed = base == 16 ? hex_digits : digits;
+  for (const char each : text) {
+    const auto digit =
+        static_cast<std::uint64_t>(each <= '9' ? each - '0' : (each | 0x20) - 'a' + 10);
+    if (!allowed.has(each) || __builtin_mul_overflow(count, base, &count) ||
+        count > INT64_MAX - digit)
+      return std::nullopt;
+    count += digit;
+  }
+  return text.empty() ? std::nullopt : std::optional(count);
 }
 
 /// A number as text, without allocating.

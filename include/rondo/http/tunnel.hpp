@@ -4,20 +4,22 @@
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
-#include <rondo/http/inbox.hpp>
-#include <rondo/http/transport.hpp>
+#include <rondo/io/any_stream.hpp>
+#include <rondo/io/read_buffer.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <system_error>
+#include <utility>
 
 namespace rondo::http {
 
-/// A connection that no longer speaks HTTP, as a stream. It begins with whatever the client sent
-/// after its request, has no deadlines, and is cancelled as the underlying stream is.
+/// A connection that no longer speaks HTTP, as a stream. It begins with whatever the peer sent
+/// after its message, has no deadlines, and is cancelled as the underlying stream is.
 class tunnel {
  public:
-  tunnel(internal::inbox& input, internal::transport& output, wait_scope& waits) noexcept
-      : input_(input), output_(output), waits_(waits) {}
+  /// It borrows `input`, and writes to that buffer's stream.
+  explicit tunnel(lowlevel::read_buffer<any_stream>& input) noexcept : input_(input) {}
   tunnel(tunnel&&) = delete;
   ~tunnel() = default;
 
@@ -25,22 +27,22 @@ class tunnel {
   task<std::size_t> read(mutable_bytes into) { return waits_.guard_task(fill(into)); }
 
   task<> write(const_bytes bytes) {
-    return waits_.guard_task(checked(output_.write(bytes, forever), "write to a tunnel"));
+    return waits_.guard_task(checked(input_.source().write(bytes), "write to a tunnel"));
   }
 
   task<> shutdown() {
-    return waits_.guard_task(checked(output_.shutdown(forever), "shutdown a tunnel"));
+    return waits_.guard_task(checked(input_.source().shutdown(), "shutdown a tunnel"));
   }
 
   /// Why an operation failed, if one did.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
 
  private:
+  friend class response;
+
   task<buffer> take_bytes() {
     co_await await_bytes();
-    buffer bytes(input_.view());
-    input_.consume(bytes.size());
-    co_return bytes;
+    co_return input_.take();
   }
 
   task<std::size_t> fill(mutable_bytes into) {
@@ -50,8 +52,8 @@ class tunnel {
     co_return count;
   }
 
-  task<> checked(task<result<>> sending, const char* what) {
-    const result<> sent = co_await sending;
+  task<> checked(task<> sending, const char* what) {
+    const result<> sent = co_await as_result(std::move(sending));
     require(sent.error(), what);
   }
 
@@ -66,9 +68,8 @@ class tunnel {
     throw error(code, what);
   }
 
-  internal::inbox& input_;
-  internal::transport& output_;
-  wait_scope& waits_;
+  lowlevel::read_buffer<any_stream>& input_;
+  wait_scope waits_;
   std::error_code failure_;
 };
 

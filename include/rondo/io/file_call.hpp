@@ -34,8 +34,8 @@ class file_call : public operation, protected file_request {
   }
 
   void submit() {
-    loop().io->start(*this);
-    ++loop().jobs;
+    loop().io().start(*this);
+    loop().job_began();
     running_ = true;
   }
 
@@ -54,12 +54,12 @@ class file_call : public operation, protected file_request {
     if (!running_)
       operation::on_cancel();
     else if (!committed_)
-      loop().io->cancel(*this);
+      loop().io().cancel(*this);
   }
 
  private:
   void complete() noexcept final {
-    --loop().jobs;
+    loop().job_ended();
     running_ = false;
     if ((result == -ECANCELED || result == -EAGAIN) && cancel_requested() && !committed_) {
       set_cancelled();

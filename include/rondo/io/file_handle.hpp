@@ -9,6 +9,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/io/file_state.hpp>
+#include <rondo/io/pieces.hpp>
 #include <rondo/io/read_operations.hpp>
 #include <rondo/io/write_operations.hpp>
 #include <utility>
@@ -56,6 +57,54 @@ class [[nodiscard]] file_write_some final : public file_operation {
   bool advance() noexcept override { return result > 0 || size == 0 || fail(EIO); }
 };
 
+/// See `draining_write`.
+class [[nodiscard]] file_draining_write final : public file_operation {
+ public:
+  file_draining_write(file_state& to, buffer& bytes) noexcept
+      : file_operation(to, opcode::write, "write", current_position), bytes_(bytes) {
+    set_bytes(bytes.data(), bytes.size());
+  }
+
+ private:
+  bool advance() noexcept override {
+    if (result == 0 && !bytes_.empty()) return fail(EIO);
+    bytes_.consume(static_cast<std::size_t>(result));
+    set_bytes(bytes_.data(), bytes_.size());
+    return bytes_.empty();
+  }
+
+  [[nodiscard]] bool may_tear() const noexcept override { return false; }
+
+  buffer& bytes_;
+};
+
+template <class Pieces>
+class [[nodiscard]] file_vectored_write final : public file_operation {
+ public:
+  file_vectored_write(file_state& to, Pieces pieces) noexcept
+      : file_operation(to, opcode::writev, "write", current_position), rest_(std::move(pieces)) {}
+
+ private:
+  bool start() override {
+    request_rest();
+    return file_operation::start();
+  }
+
+  bool advance() noexcept override {
+    if (result == 0 && size > 0) return fail(EIO);
+    rest_.consume(static_cast<std::size_t>(result));
+    request_rest();
+    return size == 0;
+  }
+
+  void request_rest() noexcept {
+    const std::span<iovec> next = rest_.next();
+    set_bytes(next.data(), next.size());
+  }
+
+  iovec_list<Pieces> rest_;
+};
+
 class file_close_wait final : public phase_wait {
  public:
   explicit file_close_wait(file_state& closed) noexcept
@@ -73,7 +122,8 @@ class file_close_wait final : public phase_wait {
 
 /// A descriptor that may be a file, a pipe or a terminal, as a stream.
 template <class Self>
-class file_handle {
+class file_handle : public ref_control<Self, file_handle<Self>>,
+                    public writes_pieces<file_handle<Self>> {
  public:
   /// Reads at the current position, after the earlier reads and writes there; 0 means the end.
   /// Cancelling loses no bytes.
@@ -91,6 +141,8 @@ class file_handle {
     if (file.pollable) return write_operation(claimed(file.pollable), bytes);
     return file_write(file, bytes, file_request::current_position);
   }
+
+  using writes_pieces<file_handle>::write;
 
   /// Writes what fits, at least a byte, and gives the count. A failure writes nothing.
   either<file_write_some, write_some_operation> write_some(const_bytes bytes) {
@@ -126,15 +178,28 @@ class file_handle {
 
   /// Whether waiting on it keeps the loop alive.
   [[nodiscard]] bool has_ref() const { return state_.unclaimed().has_ref(); }
-  void ref() { state().set_ref(true); }
-  void unref() & { state().set_ref(false); }
-  [[nodiscard]] Self unref() && {
-    unref();
-    return std::move(static_cast<Self&>(*this));
-  }
 
  private:
   friend Self;
+  friend ref_control<Self, file_handle>;
+  friend writes_pieces<file_handle>;
+
+  void set_ref(bool ref) { state().set_ref(ref); }
+
+  template <class Pieces>
+  either<file_vectored_write<Pieces>, vectored_write<Pieces>> write_pieces(Pieces pieces) {
+    file_state& file = state();
+    if (file.pollable) return vectored_write<Pieces>(claimed(file.pollable), std::move(pieces));
+    return file_vectored_write<Pieces>(file, std::move(pieces));
+  }
+
+  friend either<file_draining_write, draining_write> write_draining(file_handle& self,
+                                                                    buffer& bytes) {
+    file_state& file = self.state();
+    if (file.pollable) return draining_write(claimed(file.pollable), bytes);
+    return file_draining_write(file, bytes);
+  }
+
   friend file_state& unclaimed_state_of(const file_handle& self) { return self.state_.unclaimed(); }
   friend file_state& state_of(const file_handle& self) { return self.state(); }
 

@@ -53,7 +53,8 @@ class file_state final : public ref_counted, public loop_bound, private file_req
 
   /// The same, but the system call is made off the loop's thread, since it may flush.
   void close_in_background() noexcept {
-    in_background_ = in_background_ || (!closed_ && owner() != nullptr && !owner()->shields_broken);
+    in_background_ =
+        in_background_ || (!closed_ && owner() != nullptr && !owner()->shields_broken());
     close();
   }
 
@@ -118,21 +119,21 @@ class file_state final : public ref_counted, public loop_bound, private file_req
     code = opcode::close;
     fd = descriptor_.get();
     try {
-      owner()->io->start(*this);
+      owner()->io().start(*this);
     } catch (...) {
       return false;
     }
     static_cast<void>(descriptor_.release());
     closing_ = true;
     add_owner();
-    ++owner()->holds;
-    ++owner()->jobs;
+    owner()->hold();
+    owner()->job_began();
     return true;
   }
 
   void complete() noexcept override {
-    --owner()->holds;
-    --owner()->jobs;
+    owner()->release_hold();
+    owner()->job_ended();
     closing_ = false;
     // The ring gives ECANCELED, having done nothing, when it cannot start a thread.
     close_error_ = result == -ECANCELED ? -result_of(::close(fd)) : -result;
@@ -201,7 +202,9 @@ class file_operation : public file_call {
     const bool sequential = offset == current_position;
     if (follows_torn_write()) return fail(errc::torn_write);
     // Only the system calls lock a position that others move too; the ring does not.
-    needs_worker = file_->shared && sequential;
+    // Nor does the ring move it after a failure part-way, which `fix_position` mends for plain
+    // writes.
+    needs_worker = (file_->shared && sequential) || code == opcode::writev;
     may_try_in_place = code == opcode::read && file_->is_local();
     fd = file_->native_handle();
     if (!sequential || file_->sequential_.empty()) submit();
@@ -213,7 +216,7 @@ class file_operation : public file_call {
  private:
   void on_over() noexcept final {
     operation::unlink();
-    if (is_sequential_write() && committed() && failed()) file_->torn = true;
+    if (is_sequential_write() && committed() && failed() && may_tear()) file_->torn = true;
     wait_queue<file_operation>& lane = file_->sequential_;
     while (offset == current_position && !lane.empty() && !lane.front().take_turn())
       lane.front().finish();
@@ -225,8 +228,10 @@ class file_operation : public file_call {
     return follows_torn_write() ? !fail(errc::torn_write) : try_submit();
   }
 
+  [[nodiscard]] virtual bool may_tear() const noexcept { return true; }
+
   [[nodiscard]] bool is_sequential_write() const noexcept {
-    return code == opcode::write && offset == current_position;
+    return (code == opcode::write || code == opcode::writev) && offset == current_position;
   }
 
   [[nodiscard]] bool follows_torn_write() const noexcept {

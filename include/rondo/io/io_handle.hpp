@@ -39,7 +39,7 @@ class named_io_state : public io_state {
 /// What every handle over a pollable descriptor has. It belongs to the first loop that uses it.
 /// Closing or destroying it ends its waiters with `errc::closed`.
 template <class Self, std::derived_from<io_state> State = io_state>
-class io_handle {
+class io_handle : public ref_control<Self, io_handle<Self, State>> {
  public:
   /// Closes at once. Awaiting the result, which is optional, resumes in the close phase.
   close_wait close() {
@@ -58,12 +58,6 @@ class io_handle {
 
   /// Whether waiting on it keeps the loop alive.
   [[nodiscard]] bool has_ref() const { return state_.unclaimed().has_ref(); }
-  void ref() { state_->set_ref(true); }
-  void unref() & { state_->set_ref(false); }
-  [[nodiscard]] Self unref() && {
-    unref();
-    return std::move(static_cast<Self&>(*this));
-  }
 
  protected:
   io_handle() noexcept = default;
@@ -73,8 +67,15 @@ class io_handle {
   [[nodiscard]] State& unclaimed_state() const { return state_.unclaimed(); }
 
  private:
+  friend ref_control<Self, io_handle>;
+
+  void set_ref(bool ref) { state_->set_ref(ref); }
+
   /// For operations that are written outside the handle's class.
   friend State& state_of(const io_handle& self) { return self.state(); }
+  friend State* unclaimed_state_or_null(const io_handle& self) {
+    return self.state_ ? &self.unclaimed_state() : nullptr;
+  }
 
   owned_state<State> state_;
 };

@@ -43,6 +43,7 @@ class io_state : public ref_counted, public loop_bound, public source {
 
   [[nodiscard]] bool is_open() const noexcept { return static_cast<bool>(fd); }
   [[nodiscard]] bool in_use() const noexcept { return !lanes_[0].empty() || !lanes_[1].empty(); }
+  [[nodiscard]] bool is_writing() const noexcept { return !lanes_[1].empty(); }
   [[nodiscard]] bool has_ref() const noexcept { return ref_; }
   void set_ref(bool ref) noexcept;
 
@@ -50,7 +51,7 @@ class io_state : public ref_counted, public loop_bound, public source {
 
   /// Operations that are still waiting end with `errc::closed`.
   [[nodiscard]] unique_fd release() noexcept {
-    if (is_open() && owner() != nullptr && !owner()->forked) owner()->io->forget(*this);
+    if (is_open() && owner() != nullptr && !owner()->forked()) owner()->io().forget(*this);
     idle_.reset();
     if (is_open()) finish_all(close_watchers);
     unique_fd released = std::move(fd);
@@ -63,6 +64,21 @@ class io_state : public ref_counted, public loop_bound, public source {
     if (in_use()) note_progress();
   }
 
+  /// Restarts the idle timeout.
+  void note_progress() noexcept {
+    expired_ = false;
+    if (idle_) owner()->timers().arm(*idle_, idle_->limit.after(owner()->now()));
+  }
+
+  /// Takes the `errno` of a call.
+  void note_failure(int number) noexcept {
+    if (number == EAGAIN || number == EINTR) return;
+    history.call_failed = true;
+    if (number == ECONNRESET || number == ECONNABORTED || number == ETIMEDOUT ||
+        number == EHOSTUNREACH || number == ENETUNREACH)
+      fatal_error = static_cast<std::uint8_t>(number);
+  }
+
   /// While it is open, those who wait for `close` to be called. After that, the `phase_wait`s of
   /// those who called it, which wait for the last operation to end.
   wait_queue<> close_watchers;
@@ -71,7 +87,7 @@ class io_state : public ref_counted, public loop_bound, public source {
   bool torn = false;
   /// The `errno` that ended the connection. The kernel tells only the first call that meets it, and
   /// then shows what looks like an orderly end.
-  std::uint8_t lost_to = 0;
+  std::uint8_t fatal_error = 0;
 
   /// The `scheduler::turn` in which a read last took all that the socket had.
   std::optional<std::uint16_t> drained_in;
@@ -79,6 +95,7 @@ class io_state : public ref_counted, public loop_bound, public source {
   /// What has gone wrong on this very descriptor, so that `serve` can tell its peer's failures from
   /// a handler's.
   struct {
+    bool used : 1 = false;
     bool call_failed : 1 = false;
     bool input_ended : 1 = false;
     bool went_idle : 1 = false;
@@ -86,7 +103,7 @@ class io_state : public ref_counted, public loop_bound, public source {
     bool timing_out : 1 = false;
     /// The `scheduler::turn` in which such an operation last ended.
     std::optional<std::uint16_t> timed_out_in;
-  } troubles;
+  } history;
 
  private:
   friend io_operation;
@@ -103,13 +120,8 @@ class io_state : public ref_counted, public loop_bound, public source {
     return lanes_[static_cast<std::size_t>(way)];
   }
 
-  void note_progress() noexcept {
-    expired_ = false;
-    if (idle_) owner()->timers.arm(*idle_, idle_->limit.after(owner()->now()));
-  }
-
   void on_unbind(scheduler& former) noexcept final {
-    if (is_open()) former.io->forget(*this);
+    if (is_open()) former.io().forget(*this);
     if (idle_) idle_->disarm();
   }
 
@@ -159,6 +171,7 @@ class io_operation : public operation, protected socket_request {
   bool start() override {
     handle().claim();
     if (!handle().is_open()) return fail(errc::closed);
+    if (!handle().history.used) note_first_use();
     if (!handle().in_use()) handle().note_progress();
     wait_queue<io_operation>& lane = handle().lane(way);
     lane.push_back(*this);
@@ -169,13 +182,19 @@ class io_operation : public operation, protected socket_request {
  private:
   friend io_state;
 
+  void note_first_use() noexcept {
+    handle().history.used = true;
+    for (context* link = loop().current_context(); link != nullptr; link = link->outer.get())
+      link->on_first_use(handle());
+  }
+
   [[nodiscard]] bool holds_loop() const noexcept { return handle().has_ref() || is_write(); }
 
   void on_cancel() noexcept final {
-    handle().troubles.timing_out = loop().timing_out;
+    handle().history.timing_out = loop().timing_out();
     if (&handle().lane(way).front() == this) {
       keep_alive(true);
-      loop().io->cancel(*this);
+      loop().io().cancel(*this);
     } else {
       cut_short();
       finish();
@@ -187,7 +206,7 @@ class io_operation : public operation, protected socket_request {
   }
 
   bool cut_short() noexcept {
-    if (handle().troubles.timing_out) handle().troubles.timed_out_in = loop().turn();
+    if (handle().history.timing_out) handle().history.timed_out_in = loop().turn();
     if (cancel_requested())
       set_cancelled();
     else
@@ -201,27 +220,21 @@ class io_operation : public operation, protected socket_request {
     while (!must_stop()) {
       keep_alive(holds_loop());
       if (!prepare()) return true;
-      if (!loop().io->start(*this)) return false;
+      if (!loop().io().start(*this)) return false;
       if (absorb()) return true;
     }
     return cut_short();
   }
 
-  static bool ends_connection(int number) noexcept {
-    return number == ECONNRESET || number == ECONNABORTED || number == ETIMEDOUT ||
-           number == EHOSTUNREACH || number == ENETUNREACH;
-  }
-
   bool absorb() noexcept {
     if (result >= 0) {
       handle().note_progress();
-      if (result == 0 && way == direction::in) handle().troubles.input_ended = true;
+      if (result == 0 && way == direction::in) handle().history.input_ended = true;
       return advance();
     }
     if (result == -ECANCELED) return must_stop() && cut_short();
     if (should_retry(-result)) return false;
-    handle().troubles.call_failed = true;
-    if (ends_connection(-result)) handle().lost_to = static_cast<std::uint8_t>(-result);
+    handle().note_failure(-result);
     on_cut_short();
     return fail(-result);
   }
@@ -247,7 +260,7 @@ inline void io_state::set_ref(bool ref) noexcept {
 
 inline void io_state::idle_watch::on_due() noexcept {
   watched.expired_ = true;
-  if (watched.in_use()) watched.troubles.went_idle = true;
+  if (watched.in_use()) watched.history.went_idle = true;
   for (wait_queue<io_operation>& each : watched.lanes_)
     if (!each.empty()) each.front().on_cancel();
 }

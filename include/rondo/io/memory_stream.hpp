@@ -47,6 +47,18 @@ class memory_stream {
   task<> write(const_bytes bytes) { return write_to(present(out_), bytes); }
   task<> shutdown() { return end(present(out_)); }
 
+  /// Writes what fits right now and gives the count, as on a socket.
+  [[nodiscard]] std::size_t try_write(const_bytes bytes) {
+    lane& to = *present(out_);
+    if (to.writers.is_locked() || to.torn || to.ended || to.reader_gone) return 0;
+    return to.put(bytes);
+  }
+
+  /// Whether a read would finish at once.
+  [[nodiscard]] bool has_input() const {
+    return !present(in_)->bytes.empty() || in_->ended || in_->reader_gone;
+  }
+
   /// The peer reads what was written and then the end, and its writes fail.
   void close() noexcept {
     if (!in_) return;
@@ -58,6 +70,13 @@ class memory_stream {
  private:
   struct lane {
     explicit lane(const memory_stream_options& given) : limits(given) {}
+
+    std::size_t put(const_bytes more) {
+      const std::string_view part = more.view().substr(0, limits.capacity - bytes.size());
+      bytes.append(part);
+      if (!part.empty()) changed.notify_all();
+      return part.size();
+    }
 
     memory_stream_options limits;
     buffer bytes;
@@ -96,11 +115,9 @@ class memory_stream {
     while (true) {
       if (to->writer_gone) throw error(errc::closed, what);
       if (to->reader_gone || to->ended) detail::throw_errno(EPIPE, what);
-      const std::string_view part = rest.view().substr(0, to->limits.capacity - to->bytes.size());
-      to->bytes.append(part);
-      rest.remove_prefix(part.size());
-      if (!part.empty()) to->changed.notify_all();
-      to->torn = !rest.empty() && (to->torn || !part.empty());
+      const std::size_t count = to->put(rest);
+      rest.remove_prefix(count);
+      to->torn = !rest.empty() && (to->torn || count > 0);
       if (rest.empty()) break;
       co_await to->changed.wait();
     }

@@ -28,7 +28,7 @@ class stream_read : public io_operation {
   [[nodiscard]] const char* verb() const noexcept final { return "read"; }
 
   bool advance() noexcept final {
-    if (result == 0) set_error(handle().lost_to);
+    if (result == 0) set_error(handle().fatal_error);
     handle().drained_in = drained_its_socket(*this) ? std::optional(loop().turn()) : std::nullopt;
     return true;
   }

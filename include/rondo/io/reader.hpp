@@ -8,6 +8,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/guarded_state.hpp>
+#include <rondo/io/read_buffer.hpp>
 #include <rondo/io/stream.hpp>
 #include <string>
 #include <string_view>
@@ -24,7 +25,7 @@ class reader_state final : public ref_counted {
  public:
   using share = ref_ptr<reader_state>;
 
-  reader_state(Stream& from, std::size_t limit) noexcept : source(from), limit_(limit) {}
+  reader_state(Stream& from, std::size_t limit) noexcept : held(from), limit_(limit) {}
 
   task<std::string> read_exact(share /*self*/, std::size_t count) {
     co_await gather_exactly(count);
@@ -47,26 +48,26 @@ class reader_state final : public ref_counted {
     require_usable();
     std::size_t count = held.view().copy(into.data(), into.size());
     held.consume(count);
-    if (count == 0) count = co_await waits.guard(whole_source().read(into));
+    if (count == 0) count = co_await waits.guard(held.intact_source().read(into));
     co_return count;
   }
 
   task<buffer> receive(share /*self*/) {
-    buffer next = std::move(held);
+    buffer next = held.take();
     if (!next) next = co_await next_bytes();
     co_return next;
   }
 
   task<bool> fill(share /*self*/) {
     if (held.size() >= limit_) throw error(errc::limit_exceeded, describe("fill past", limit_));
-    const bool added = add(co_await next_bytes());
+    const bool added = held.add(co_await next_bytes());
     co_return added;
   }
 
   task<std::optional<std::string>> read_record(share /*self*/, std::string delimiter,
                                                bool is_line) {
     std::size_t searched = 0;
-    for (bool more = true; more; more = add(co_await next_bytes())) {
+    for (bool more = true; more; more = held.add(co_await next_bytes())) {
       const std::size_t end = held.view().find(delimiter, searched);
       if (end != std::string_view::npos)
         co_return take(measure(end, is_line), end + delimiter.size());
@@ -78,8 +79,7 @@ class reader_state final : public ref_counted {
     co_return take(measure(held.size(), true), held.size());
   }
 
-  Stream& source;
-  buffer held;
+  lowlevel::read_buffer<Stream> held;
   wait_scope waits;
 
  private:
@@ -91,24 +91,11 @@ class reader_state final : public ref_counted {
     if (waits.is_closed()) throw error(errc::closed, "use a reader that was destroyed");
   }
 
-  [[nodiscard]] Stream& whole_source() const {
-    require_usable();
-    if (has_gap_) throw_errno(ENOMEM, "read on after input was dropped");
-    return source;
-  }
-
   auto next_bytes() {
+    require_usable();
     // While it waits, an idle reader holds no memory.
-    if (held.empty()) held = {};
-    return waits.guard(rondo::receive(whole_source()));
-  }
-
-  bool add(buffer received) {
-    if (!received) return false;
-    has_gap_ = true;
-    held.append(std::move(received));
-    has_gap_ = false;
-    return true;
+    held.trim();
+    return waits.guard(held.receive());
   }
 
   std::string take(std::size_t count, std::size_t consumed) {
@@ -122,7 +109,7 @@ class reader_state final : public ref_counted {
     if (count > limit_)
       throw error(errc::limit_exceeded,
                   describe(what, count) + describe(" with a limit of", limit_));
-    for (bool more = true; more && held.size() < count;) more = add(co_await next_bytes());
+    for (bool more = true; more && held.size() < count;) more = held.add(co_await next_bytes());
     if (exactly && held.size() < count) throw error(errc::unexpected_end, describe(what, count));
   }
 
@@ -138,8 +125,6 @@ class reader_state final : public ref_counted {
   }
 
   std::size_t limit_;
-  /// There was no memory to keep what the source gave.
-  bool has_gap_ = false;
 };
 
 }  // namespace detail
@@ -196,7 +181,7 @@ class reader {
   /// Adds to what is buffered; false at the end. Fails if the limit is already buffered.
   task<bool> fill() { return state_->fill(state_.share()); }
 
-  [[nodiscard]] Stream& source() const { return state_->source; }
+  [[nodiscard]] Stream& source() const { return state_->held.source(); }
 
  private:
   detail::guarded_state<detail::reader_state<Stream>> state_;

@@ -28,13 +28,6 @@ concept stream = readable_stream<S> && writable_stream<S>;
 
 namespace detail {
 
-template <class S>
-concept has_ref_members = requires(S& handle) {
-  { handle.has_ref() } -> std::same_as<bool>;
-  handle.ref();
-  handle.unref();
-};
-
 // g++ 12 warns about a coroutine frame that names a user's local type, if a virtual call made it.
 #ifndef __clang__
 #pragma GCC diagnostic push
@@ -61,6 +54,15 @@ task<buffer> receive_by_reading(S& source) {
 }
 
 }  // namespace detail
+
+/// What lies under all the layers, such as TLS, of a stream or a listener.
+template <class Layered>
+[[nodiscard]] auto& lowest_layer(Layered& layered) {
+  if constexpr (requires { layered.next_layer(); })
+    return rondo::lowest_layer(layered.next_layer());
+  else
+    return layered;
+}
 
 /// Gives the next bytes of any stream in a `buffer`, empty at the end. It uses the stream's own
 /// `receive` if there is one.

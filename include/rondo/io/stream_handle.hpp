@@ -13,22 +13,12 @@
 
 namespace rondo {
 
-/// A range of strings, spans or the like, to be written one after another.
-template <class Range>
-concept bytes_range = requires(const Range& range) {
-  { *std::begin(range) } -> std::convertible_to<const_bytes>;
-  // A piece that is made on the fly would be gone before it is sent.
-  requires std::is_lvalue_reference_v<decltype(*std::begin(range))>;
-};
-
 namespace detail {
-
-template <std::size_t Count>
-using pieces_write = vectored_write<std::array<iovec, Count>>;
 
 /// What sockets and pipes have in common. Buffers must outlive the await.
 template <class Self, std::derived_from<io_state> State = io_state>
-class stream_handle : public io_handle<Self, State> {
+class stream_handle : public io_handle<Self, State>,
+                      public writes_pieces<stream_handle<Self, State>> {
  public:
   /// Reads up to `into.size()` bytes; 0 means that the peer has finished sending.
   /// Cancelling loses no bytes.
@@ -42,26 +32,17 @@ class stream_handle : public io_handle<Self, State> {
   /// part-way fails all later writes with `errc::torn_write`.
   write_operation write(const_bytes bytes) { return {this->state(), bytes}; }
 
-  /// Writes several pieces as one, without copying them.
-  pieces_write<4> write(const_bytes a, const_bytes b, const_bytes c = {}, const_bytes d = {}) {
-    return write_pieces(a, b, c, d);
+  using writes_pieces<stream_handle>::write;
+
+  /// Writes what fits right now and gives the count, without waiting. It gives 0 if other writes
+  /// are under way, or for a failure, which the next `write` then reports.
+  [[nodiscard]] std::size_t try_write(const_bytes bytes) {
+    return try_write_now(this->state(), bytes);
   }
 
-  // A literal must become `const_bytes` where it is written, which a parameter pack would prevent.
-  template <std::convertible_to<const_bytes>... More>
-  pieces_write<16 + sizeof...(More)> write(
-      const_bytes a, const_bytes b, const_bytes c, const_bytes d, const_bytes e, const_bytes f = {},
-      const_bytes g = {}, const_bytes h = {}, const_bytes i = {}, const_bytes j = {},
-      const_bytes k = {}, const_bytes l = {}, const_bytes m = {}, const_bytes n = {},
-      const_bytes o = {}, const_bytes p = {}, const More&... more) {
-    return write_pieces(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, const_bytes(more)...);
-  }
-
-  template <bytes_range Range>
-  vectored_write<std::vector<iovec>> write(const Range& pieces) {
-    std::vector<iovec> list;
-    for (const auto& piece : pieces) list.push_back(to_iovec(piece));
-    return {this->state(), std::move(list)};
+  /// Whether a read would finish at once: with bytes, the end or a failure.
+  [[nodiscard]] bool has_input() const {
+    return !this->is_open() || poll_now(this->native_handle(), POLLIN) != 0;
   }
 
   /// Writes what fits, at least a byte, and gives the count. Cancelling writes nothing.
@@ -78,9 +59,15 @@ class stream_handle : public io_handle<Self, State> {
   using io_handle<Self, State>::io_handle;
 
  private:
-  template <std::same_as<const_bytes>... Pieces>
-  pieces_write<sizeof...(Pieces)> write_pieces(Pieces... pieces) {
-    return {this->state(), std::array<iovec, sizeof...(Pieces)>{to_iovec(pieces)...}};
+  friend writes_pieces<stream_handle>;
+
+  friend draining_write write_draining(stream_handle& self, buffer& bytes) {
+    return {self.state(), bytes};
+  }
+
+  template <class Pieces>
+  vectored_write<Pieces> write_pieces(Pieces pieces) {
+    return {this->state(), std::move(pieces)};
   }
 };
 

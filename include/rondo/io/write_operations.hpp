@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <rondo/base/bytes.hpp>
 #include <rondo/io/io_state.hpp>
+#include <rondo/io/pieces.hpp>
 #include <rondo/io/raw_io.hpp>
 #include <rondo/io/read_operations.hpp>
 #include <span>
@@ -41,7 +42,7 @@ class whole_write : public io_operation {
     return consume(static_cast<std::size_t>(result));
   }
 
-  void on_cut_short() noexcept final { handle().torn = handle().torn || made_progress; }
+  void on_cut_short() noexcept override { handle().torn = handle().torn || made_progress; }
 };
 
 class write_base : public whole_write {
@@ -53,13 +54,13 @@ class write_base : public whole_write {
   write_base(write_base&&) noexcept = default;
   ~write_base() = default;
 
- private:
-  bool prepare_rest() noexcept final { return left_ > 0; }
-
   bool consume(std::size_t count) noexcept override {
     set_bytes(static_cast<const char*>(data) + count, left_ -= count);
     return left_ == 0;
   }
+
+ private:
+  bool prepare_rest() noexcept final { return left_ > 0; }
 
   int attempt() noexcept final {
     const iovec piece{.iov_base = data, .iov_len = size};
@@ -74,6 +75,23 @@ class [[nodiscard]] write_operation final : public write_base {
   write_operation(io_state& to, const_bytes bytes) noexcept : write_base(to, bytes) {}
 };
 
+/// A whole write that takes what it has sent out of its buffer. Its caller can go on from there
+/// after a failure, so it does not tear the stream.
+class [[nodiscard]] draining_write final : public write_base {
+ public:
+  draining_write(io_state& to, buffer& bytes) noexcept : write_base(to, bytes), bytes_(bytes) {}
+
+ private:
+  bool consume(std::size_t count) noexcept override {
+    bytes_.consume(count);
+    return write_base::consume(count);
+  }
+
+  void on_cut_short() noexcept override {}
+
+  buffer& bytes_;
+};
+
 class [[nodiscard]] write_some_operation final : public write_base {
  public:
   write_some_operation(io_state& to, const_bytes bytes) noexcept : write_base(to, bytes) {}
@@ -83,47 +101,48 @@ class [[nodiscard]] write_some_operation final : public write_base {
   bool consume(std::size_t /*count*/) noexcept override { return true; }
 };
 
-inline iovec to_iovec(const_bytes bytes) noexcept {
-  return {.iov_base = const_cast<char*>(bytes.data()), .iov_len = bytes.size()};
-}
-
 /// `Pieces` is an array or a vector of `iovec`.
 template <class Pieces>
   requires std::convertible_to<Pieces&, std::span<iovec>>
 class [[nodiscard]] vectored_write final : public whole_write {
  public:
   vectored_write(io_state& to, Pieces pieces) noexcept
-      : whole_write(to, opcode_for(to, opcode::sendmsg)), pieces_(std::move(pieces)) {}
+      : whole_write(to, opcode_for(to, opcode::sendmsg)), rest_(std::move(pieces)) {}
 
  private:
   bool prepare_rest() noexcept override {
-    if (consume(0)) return false;
-    message_.msg_iov = &pieces_[first_];
-    message_.msg_iovlen = std::min<std::size_t>(pieces_.size() - first_, IOV_MAX);
+    message_.msg_iov = rest_.next().data();
+    message_.msg_iovlen = rest_.next().size();
     data = &message_;
-    return true;
+    return message_.msg_iovlen > 0;
   }
 
   bool consume(std::size_t count) noexcept override {
-    for (; first_ < pieces_.size(); ++first_) {
-      iovec& piece = pieces_[first_];
-      if (count < piece.iov_len) {
-        piece = {static_cast<char*>(piece.iov_base) + count, piece.iov_len - count};
-        return false;
-      }
-      count -= piece.iov_len;
-    }
-    return true;
+    rest_.consume(count);
+    return rest_.next().empty();
   }
 
   int attempt() noexcept override {
     return write_now(handle(), {message_.msg_iov, message_.msg_iovlen});
   }
 
-  Pieces pieces_;
-  std::size_t first_ = 0;
+  iovec_list<Pieces> rest_;
   msghdr message_{};
 };
+
+inline std::size_t try_write_now(io_state& to, const_bytes bytes) noexcept {
+  if (bytes.empty() || !to.is_open() || to.torn || to.is_writing() ||
+      to.kind != descriptor_kind::socket)
+    return 0;
+  const ssize_t count =
+      ::send(to.fd.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+  if (count < 0) {
+    to.note_failure(errno);
+    return 0;
+  }
+  to.note_progress();
+  return static_cast<std::size_t>(count);
+}
 
 /// Waits its turn among the writes.
 class [[nodiscard]] shutdown_operation final : public io_operation {
@@ -140,7 +159,7 @@ class [[nodiscard]] shutdown_operation final : public io_operation {
       handle().close();
     else if (::shutdown(fd(), SHUT_WR) < 0)
       set_error(errno);
-    if (failed()) handle().troubles.call_failed = true;
+    if (failed()) handle().history.call_failed = true;
     return false;
   }
 };

@@ -6,6 +6,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/io/guarded_state.hpp>
 #include <rondo/io/stream.hpp>
+#include <rondo/io/write_queue.hpp>
 #include <rondo/sync/mutex.hpp>
 
 namespace rondo {
@@ -19,16 +20,16 @@ class writer_state final : public ref_counted {
  public:
   using share = ref_ptr<writer_state>;
 
-  writer_state(Stream& sink, std::size_t capacity) : sink_(sink), capacity_(capacity) {}
+  writer_state(Stream& sink, std::size_t capacity) : held(sink), capacity_(capacity) {}
 
   task<> write(share /*self*/, const_bytes bytes) {
     const permit turn = co_await turns_.lock();
     if (held.size() + bytes.size() > capacity_) co_await send_held();
     require_usable();
     if (bytes.size() > capacity_)
-      co_await waits.guard(sink_.write(bytes));
+      co_await waits.guard(held.sink().write(bytes));
     else
-      held.append(bytes);
+      held.append(bytes.view());
   }
 
   task<> flush(share /*self*/) {
@@ -40,10 +41,10 @@ class writer_state final : public ref_counted {
     const permit turn = co_await turns_.lock();
     co_await send_held();
     require_usable();
-    co_await waits.guard(sink_.shutdown());
+    co_await waits.guard(held.sink().shutdown());
   }
 
-  buffer held;
+  lowlevel::write_queue<Stream> held;
   wait_scope waits;
 
  private:
@@ -54,17 +55,10 @@ class writer_state final : public ref_counted {
   task<> send_held() {
     while (!held.empty()) {
       require_usable();
-      std::size_t count = held.size();
-      if constexpr (requires { sink_.write_some(held); })
-        count = co_await waits.guard(sink_.write_some(held));
-      else
-        co_await waits.guard(sink_.write(held));
-      held.consume(count);
+      co_await waits.guard(held.send_batch());
     }
-    held = {};
   }
 
-  Stream& sink_;
   std::size_t capacity_;
   mutex turns_;
 };

@@ -44,13 +44,14 @@ inline bool is_disconnect_of(const io_state& stream, const std::exception_ptr& f
   } catch (...) {
     return false;
   }
-  const auto& troubles = stream.troubles;
+  const auto& history = stream.history;
   if (code == errc::timed_out)
-    return troubles.went_idle || troubles.timed_out_in == thread_scheduler->turn();
-  if (code == errc::unexpected_end) return troubles.input_ended;
-  if (code == errc::torn_write) return stream.torn || troubles.call_failed;
-  return troubles.call_failed &&
-         (is_disconnect(code) || code == std::error_code(stream.lost_to, std::system_category()));
+    return history.went_idle || history.timed_out_in == thread_scheduler->turn();
+  if (code == errc::unexpected_end) return history.input_ended;
+  if (code == errc::torn_write) return stream.torn || history.call_failed;
+  return history.call_failed &&
+         (is_disconnect(code) ||
+          code == std::error_code(stream.fatal_error, std::system_category()));
 }
 
 }  // namespace detail

@@ -62,7 +62,7 @@ class [[nodiscard]] descriptor_send final : public whole_write {
   }
 
   int attempt() noexcept override {
-    message_parts parts{to_iovec(rest_), {}};
+    message_parts parts{to_iovec(rest_), {}, {}};
     msghdr header = parts.header(nullptr, 0);
     control_space control;
     if (!descriptors_.empty()) attach(header, control);

@@ -35,11 +35,11 @@ inline std::vector<socket_address> interleave_families(std::vector<socket_addres
   return addresses;
 }
 
-template <class Stream>
+template <class Stream, class Options>
 class connection_race {
  public:
-  static task<Stream> run(endpoint to) {
-    connection_race race(interleave_families(co_await resolve(to.host, to.port)));
+  static task<Stream> run(endpoint to, Options options) {
+    connection_race race(interleave_families(co_await resolve(to.host, to.port)), options);
     try {
       co_await with_group([&race](group& attempts) { return race.start_in_turn(attempts); });
     } catch (const cancelled&) {
@@ -50,8 +50,8 @@ class connection_race {
   }
 
  private:
-  explicit connection_race(std::vector<socket_address> addresses)
-      : addresses_(std::move(addresses)) {}
+  connection_race(std::vector<socket_address> addresses, Options options)
+      : addresses_(std::move(addresses)), options_(options) {}
 
   task<> start_in_turn(group& attempts) {
     for (std::size_t index = 0; index < addresses_.size() && !winner_; ++index) {
@@ -63,9 +63,9 @@ class connection_race {
   }
 
   task<> attempt(socket_address address, group& attempts) {
-    result<Stream> outcome = co_await as_result(Stream::connect(address));
+    result<Stream> outcome = co_await as_result(Stream::connect(address, options_));
     if (!outcome) {
-      if (!failure_ || says_little(failure_)) failure_ = outcome.error();
+      if (!failure_ || is_local_failure(failure_)) failure_ = outcome.error();
     } else if (!winner_) {
       winner_.emplace(std::move(*outcome));
       attempts.cancel();
@@ -74,12 +74,13 @@ class connection_race {
   }
 
   // That this machine lacks one family should not hide what the host said over the other.
-  static bool says_little(std::error_code code) noexcept {
+  static bool is_local_failure(std::error_code code) noexcept {
     return code == std::errc::address_family_not_supported ||
            code == std::errc::address_not_available || code == std::errc::network_unreachable;
   }
 
   std::vector<socket_address> addresses_;
+  Options options_;
   event attempt_ended_;
   std::optional<Stream> winner_;
   std::error_code failure_;

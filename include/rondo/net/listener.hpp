@@ -1,80 +1,91 @@
 #pragma once
 
-#include <sys/socket.h>
-
-#include <cerrno>
+#include <chrono>
 #include <concepts>
-#include <rondo/backend/socket_request.hpp>
-#include <rondo/base/unique_fd.hpp>
-#include <rondo/io/io_handle.hpp>
-#include <rondo/io/io_state.hpp>
-#include <rondo/net/listener_state.hpp>
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <rondo/core/awaitable.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/time/sleep.hpp>
+#include <string>
 #include <utility>
-
-namespace rondo::detail {
-
-/// `Stream::from_accept(descriptor, peer, listener)` wraps the new connection.
-template <class Stream>
-class [[nodiscard]] accept_operation final : public io_operation {
- public:
-  explicit accept_operation(listener_state& listening) noexcept
-      : io_operation(listening, direction::in, opcode::accept) {}
-
-  Stream value() { return wrap(std::move(accepted_), handle()); }
-
-  static Stream wrap(accepted_socket accepted, const io_state& listening) {
-    return Stream::from_accept(std::move(accepted.descriptor), accepted.peer, listening);
-  }
-
- private:
-  [[nodiscard]] const char* verb() const noexcept override { return "accept on"; }
-
-  bool prepare() noexcept override {
-    data = &accepted_.peer;
-    return true;
-  }
-
-  bool advance() noexcept override {
-    accepted_.descriptor = static_cast<listener_state&>(handle()).own_accepted(result);
-    return accepted_.descriptor || fail(errno);
-  }
-
-  // Linux passes on errors that belong to the new connection, not to the listener.
-  bool should_retry(int number) noexcept override {
-    return number == ECONNABORTED || number == EPROTO || number == ENETDOWN ||
-           number == ENOPROTOOPT || number == EHOSTDOWN || number == ENONET ||
-           number == EHOSTUNREACH || number == ENETUNREACH;
-  }
-
-  accepted_socket accepted_;
-};
-
-template <class Self, class Stream>
-class listener_handle : public io_handle<Self, listener_state> {
- public:
-  using stream_type = Stream;
-
-  /// Gives the next connection. Cancelling leaves it for the next accept.
-  accept_operation<Stream> accept() { return accept_operation<Stream>(this->state()); }
-
-  /// Another listener on the same socket, for another loop. Each is closed on its own.
-  [[nodiscard]] Self duplicate() const {
-    this->unclaimed_state().shared = true;
-    return Self::adopt(unique_fd::duplicate(this->native_handle()));
-  }
-
- protected:
-  using io_handle<Self, listener_state>::io_handle;
-};
-
-}  // namespace rondo::detail
 
 namespace rondo {
 
-/// `tcp_listener` or `unix_listener`.
+/// A source of connections. `accept` gives the next, and loses none when it is cancelled. `close`
+/// makes a waiting `accept` fail with an `error`.
 template <class L>
-concept listener = requires(L& listening) {
-  { listening.accept() } -> std::same_as<detail::accept_operation<typename L::stream_type>>;
+concept listener = std::move_constructible<typename L::stream_type> && requires(L& listening) {
+  { listening.accept() } -> awaitable_of<typename L::stream_type>;
+  listening.close();
+  { listening.is_open() } -> std::convertible_to<bool>;
 };
 
+namespace lowlevel {
+
+/// A listener as a server holds it. It supplies the optional members that `Listener` lacks.
+template <listener Listener>
+class listener_view {
+ public:
+  using stream_type = typename Listener::stream_type;
+
+  explicit listener_view(std::shared_ptr<Listener> shared) noexcept
+      : listener_(std::move(shared)) {}
+
+  /// `borrowed` must outlive the view.
+  explicit listener_view(Listener& borrowed) noexcept
+      : listener_(std::shared_ptr<void>(), &borrowed) {}
+
+  [[nodiscard]] auto accept() { return listener_->accept(); }
+  void close() { static_cast<void>(listener_->close()); }
+  [[nodiscard]] bool is_open() const { return listener_->is_open(); }
+
+  /// For messages.
+  [[nodiscard]] std::string name() const {
+    if constexpr (requires { std::string(listener_->name()); })
+      return std::string(listener_->name());
+    return "a listener";
+  }
+
+  /// Goes on once it is closed. A server awaits this while it accepts nothing.
+  [[nodiscard]] awaitable auto closed() {
+    if constexpr (requires { listener_->closed(); })
+      return listener_->closed();
+    else
+      return poll_until_closed();
+  }
+
+  /// Asks `close` to keep up to `count` waiting connections for `take_backlog`.
+  void keep_backlog(std::size_t count) noexcept {
+    if constexpr (requires { listener_->keep_backlog(count); }) listener_->keep_backlog(count);
+  }
+
+  [[nodiscard]] std::optional<stream_type> take_backlog() {
+    if constexpr (requires { listener_->take_backlog(); }) return listener_->take_backlog();
+    return std::nullopt;
+  }
+
+ private:
+  task<> poll_until_closed() const {
+    while (is_open()) co_await sleep(std::chrono::milliseconds(50)).unref();
+  }
+
+  std::shared_ptr<Listener> listener_;
+};
+
+/// A view of `listening`. One from the listener's own `borrow` may outlive it, and then sees it as
+/// closed.
+template <listener Listener>
+[[nodiscard]] listener auto borrow(Listener& listening) {
+  if constexpr (requires { listening.borrow(); })
+    return listening.borrow();
+  else
+    return listener_view<Listener>(listening);
+}
+
+template <listener Listener>
+using borrowed_listener = decltype(lowlevel::borrow(std::declval<Listener&>()));
+
+}  // namespace lowlevel
 }  // namespace rondo

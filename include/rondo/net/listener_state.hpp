@@ -2,7 +2,10 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
+#include <memory>
 #include <new>
 #include <rondo/io/io_state.hpp>
 #include <rondo/net/socket_address.hpp>
@@ -43,17 +46,39 @@ class listener_state final : public io_state {
     return socket;
   }
 
+  /// `other` is a new duplicate of this listener.
+  void share_with(listener_state& other) {
+    if (!open_duplicates_) open_duplicates_ = std::make_shared<std::atomic<std::size_t>>(1);
+    ++*open_duplicates_;
+    other.open_duplicates_ = open_duplicates_;
+    shared = true;
+  }
+
   void close() noexcept {
-    if (is_open() && !shared && owner() != nullptr && !owner()->forked) take_backlog();
+    if (!is_open()) return;
+    // Another process may have the socket too, but nothing tells whether that one will stay.
+    const bool is_last = !open_duplicates_ || --*open_duplicates_ == 0;
+    if (is_last && owner() != nullptr && !owner()->forked()) accept_leftovers();
     io_state::close();
+  }
+
+  /// The kernel resets the connections that wait at a listener when it is closed. So that a
+  /// draining server answers them, `close` first accepts up to `count` of them.
+  void keep_backlog(std::size_t count) noexcept {
+    max_leftovers_ = count;
+    if (count == 0) leftovers_.clear();
+  }
+
+  /// The oldest of those; it has no descriptor if there is none.
+  [[nodiscard]] accepted_socket take_leftover() noexcept {
+    if (leftovers_.empty()) return {};
+    accepted_socket next = std::move(leftovers_.back());
+    leftovers_.pop_back();
+    return next;
   }
 
   /// Of a TCP listener.
   socket_address address;
-  /// The kernel resets the connections that wait at a listener when it is closed. So that a
-  /// draining server answers them, `close` first accepts up to this many into `leftovers`.
-  std::size_t max_leftovers = 0;
-  std::vector<accepted_socket> leftovers;
 
  private:
   struct option {
@@ -62,24 +87,30 @@ class listener_state final : public io_state {
     int value;
   };
 
-  void take_backlog() noexcept {
-    while (leftovers.size() < max_leftovers) {
+  void accept_leftovers() noexcept {
+    while (leftovers_.size() < max_leftovers_) {
       accepted_socket next;
       auto* const peer = reinterpret_cast<sockaddr*>(&next.peer.storage);
       next.descriptor = own_accepted(::accept4(fd.get(), peer, &next.peer.size, accept_flags));
       if (!next.descriptor && (errno == ECONNABORTED || errno == EINTR)) continue;
-      if (!next.descriptor) return;
+      if (!next.descriptor) break;
       try {
-        leftovers.push_back(std::move(next));
+        leftovers_.push_back(std::move(next));
       } catch (const std::bad_alloc&) {
-        return;
+        break;
       }
     }
+    std::reverse(leftovers_.begin(), leftovers_.end());
   }
 
   std::string name_;
   std::vector<option> late_options_;
   std::size_t late_connections_ = 0;
+  std::size_t max_leftovers_ = 0;
+  /// Newest first.
+  std::vector<accepted_socket> leftovers_;
+  /// Null until it is first duplicated.
+  std::shared_ptr<std::atomic<std::size_t>> open_duplicates_;
 };
 
 }  // namespace rondo::detail

@@ -7,7 +7,7 @@
 #include <functional>
 #include <mutex>
 #include <rondo/core/run.hpp>
-#include <rondo/net/listener.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <rondo/sync/thread_channel.hpp>
 #include <thread>
 #include <utility>
@@ -33,16 +33,16 @@ static_assert(detail::option_struct<per_core_options>);
 namespace detail {
 
 /// Loops on several threads, of which the first to fail stops the rest.
-class loop_crew {
+class loop_threads {
  public:
   template <class F, class... Args>
   void start(loop_options options, F function, Args... args) {
-    threads_.emplace_back(&loop_crew::run_one<F, Args...>, this, options, std::move(function),
+    threads_.emplace_back(&loop_threads::run_one<F, Args...>, this, options, std::move(function),
                           std::move(args)...);
   }
 
   void fail(std::exception_ptr failure) noexcept {
-    if (is_echo(failure)) return;
+    if (is_secondary(failure)) return;
     const std::lock_guard guard(mutex_);
     if (first_failure_)
       log_failure("another loop failed too", failure);
@@ -63,7 +63,7 @@ class loop_crew {
   void run_one(loop_options options, F function, Args... args) noexcept {
     try {
       run(options, [&] {
-        spawn(&loop_crew::stop_on_failure, failed_);
+        spawn(&loop_threads::stop_on_failure, failed_);
         return invoke_as_task(std::move(function), std::move(args)...);
       });
     } catch (...) {
@@ -77,7 +77,7 @@ class loop_crew {
     throw another_loop_failed{};
   }
 
-  static bool is_echo(const std::exception_ptr& failure) noexcept {
+  static bool is_secondary(const std::exception_ptr& failure) noexcept {
     try {
       std::rethrow_exception(failure);
     } catch (const another_loop_failed&) {
@@ -98,22 +98,22 @@ class loop_crew {
 /// Runs `function(listener, args...)` on one loop per core, each with its own thread, its own
 /// copies of `function` and `args`, and its own listener on the one socket. Returns when all have
 /// ended. The first to fail cancels the others, and its exception is rethrown.
-template <listener Listener, std::copy_constructible F, std::copy_constructible... Args>
+template <socket_listener Listener, std::copy_constructible F, std::copy_constructible... Args>
   requires async_function<F, Listener, Args...>
 void run_per_core(per_core_options options, Listener listening, F function, Args... args) {
   const std::size_t count = options.threads > 0 ? options.threads : available_cores();
-  detail::loop_crew crew;
+  detail::loop_threads loops;
   try {
     for (std::size_t index = 0; index < count; ++index)
-      crew.start(options.loop, function, listening.duplicate(), args...);
+      loops.start(options.loop, function, listening.duplicate(), args...);
   } catch (...) {
-    crew.fail(std::current_exception());
+    loops.fail(std::current_exception());
   }
   listening.close();
-  crew.join();
+  loops.join();
 }
 
-template <listener Listener, std::copy_constructible F, std::copy_constructible... Args>
+template <socket_listener Listener, std::copy_constructible F, std::copy_constructible... Args>
   requires async_function<F, Listener, Args...>
 void run_per_core(Listener listening, F function, Args... args) {
   run_per_core(per_core_options{}, std::move(listening), std::move(function), std::move(args)...);

@@ -1,49 +1,20 @@
 #pragma once
 
-#include <algorithm>
-#include <chrono>
-#include <cstddef>
-#include <cstdint>
-#include <exception>
-#include <functional>
-#include <rondo/base/small_function.hpp>
-#include <rondo/core/as_result.hpp>
-#include <rondo/core/scope.hpp>
+#include <memory>
+#include <optional>
+#include <rondo/base/callable.hpp>
+#include <rondo/core/async_invoke.hpp>
+#include <rondo/core/call.hpp>
+#include <rondo/core/closure_check.hpp>
 #include <rondo/core/task.hpp>
-#include <rondo/net/connection_errors.hpp>
 #include <rondo/net/drain_signal.hpp>
 #include <rondo/net/listener.hpp>
-#include <rondo/sync/when_any.hpp>
-#include <rondo/sync/with_group.hpp>
-#include <rondo/time/sleep.hpp>
-#include <tuple>
+#include <rondo/net/listening_server.hpp>
+#include <rondo/net/server.hpp>
 #include <type_traits>
 #include <utility>
 
 namespace rondo {
-
-/// Counts that `serve` keeps up to date.
-struct serve_stats {
-  std::uint64_t accepted = 0;
-  std::uint64_t active = 0;
-  /// Handlers that threw because the accepted stream's peer went away or fell silent.
-  std::uint64_t disconnects = 0;
-  /// Handlers that threw anything else, and accepts that failed.
-  std::uint64_t failures = 0;
-};
-
-struct serve_options {
-  /// At this many, the rest wait in the listener's backlog.
-  std::size_t max_connections = 100'000;
-  /// See `set_idle_timeout`.
-  delay idle_timeout = forever;
-  /// Gets what a handler throws, and an accept's lack of descriptors or memory. If this throws,
-  /// so does `serve`. By default all but disconnects are logged.
-  small_function<std::exception_ptr> on_error{};
-  /// Must outlive the await.
-  serve_stats* stats = nullptr;
-};
-static_assert(detail::option_struct<serve_options>);
 
 /// Takes the connection, then a `drain_signal` if it wants one, then the `Args` that all
 /// connections share.
@@ -54,157 +25,75 @@ concept connection_handler =
 
 namespace detail {
 
-template <class Stream, class Handler, class... Args>
-class server {
+template <result_value T>
+task<> without_value(task<T> awaited) {
+  static_cast<void>(co_await awaited);
+}
+
+inline task<> without_value(task<> awaited) { return awaited; }
+
+/// A server that runs a task for each connection.
+template <listener Listener>
+class task_server final : public lowlevel::listening_server<Listener> {
  public:
-  static task<> run(ref_ptr<listener_state> listening, serve_options options, Handler handler,
-                    Args... args) {
-    server self(*listening, options, handler, args...);
-    co_await with_group(group_options{options.max_connections},
-                        [&self](group& connections) { return self.accept_all(connections); });
-  }
+  using stream_type = typename Listener::stream_type;
+  using handler = callable<task<>, stream_type&, const drain_signal&>;
 
-  server(server&&) = delete;
-
-  ~server() {
-    alive_->owner = nullptr;
-    listener_.max_leftovers = 0;
-    listener_.leftovers.clear();
-  }
+  task_server(const serve_options& options, Listener& listening, typename handler::pointer handle)
+      : task_server::listening_server("serve", options, listening), handler_(std::move(handle)) {}
 
  private:
-  /// Lets tasks that a handler spawned outlive the server.
-  struct weak_link final : ref_counted {
-    explicit weak_link(server& serving) noexcept : owner(&serving) {}
-
-    server* owner;
-  };
-
-  // One connection's context. A reset can fail several of a handler's operations at once. The
-  // second is as much that connection's own affair as the first, so it must not reach the domain.
-  struct connection_context final : context {
-    connection_context(ref_ptr<weak_link> serving, io_state& accepted) noexcept
-        : link(std::move(serving)), stream(&accepted) {}
-
-    bool handle(const std::exception_ptr& failure, failure_kind kind) override {
-      if (kind != failure_kind::secondary || link->owner == nullptr) return false;
-      if (!is_disconnect_of(*stream, failure)) link->owner->report(failure);
-      return true;
-    }
-
-    ref_ptr<weak_link> link;
-    ref_ptr<io_state> stream;
-  };
-
-  server(listener_state& listening, const serve_options& options, Handler& handler, Args&... args)
-      : listener_(listening), options_(options), handler_(handler), args_(args...) {
-    listener_.max_leftovers = options.max_connections;
-  }
-
-  task<> accept_all(group& connections) {
-    using namespace std::chrono_literals;
-    std::chrono::milliseconds pause = 1ms;
-    while (listener_.is_open()) {
-      if (connections.size() >= options_.max_connections) {
-        co_await when_any(connections.vacancy(), drain_wait(listener_, listener_.has_ref()));
-        continue;
-      }
-      result<Stream> peer = co_await as_result(accept_operation<Stream>(listener_));
-      if (peer) {
-        pause = 1ms;
-        admit(connections, std::move(*peer));
-      } else if (listener_.is_open()) {
-        survive_accept_failure(peer.error(), pause == 1ms);
-        // The connection stays in the backlog, so trying again at once would spin.
-        pause = std::min(2 * pause, 100ms);
-        co_await when_any(sleep(pause).unref(), drain_wait(listener_, listener_.has_ref()));
-      }
-    }
-    for (accepted_socket& each : listener_.leftovers)
-      admit(connections, accept_operation<Stream>::wrap(std::move(each), listener_));
-  }
-
-  void admit(group& connections, Stream peer) {
-    try {
-      const auto own = make_ref<connection_context>(alive_, state_of(peer));
-      scheduler& host = scheduler::current();
-      own->attach_to(host.current_context());
-      const context_scope inside(host, own.get());
-      connections.spawn([this](Stream&& given) { return handle_connection(given); },
-                        std::move(peer));
-    } catch (const std::bad_alloc&) {
-      report(std::current_exception());
-    }
-  }
-
-  void survive_accept_failure(std::error_code code, bool first_in_a_row) {
-    const std::string what = "accept on " + listener_.name();
-    // Any other, such as EMFILE or a firewall's EPERM, may be gone by the next connection.
-    const bool listener_is_broken = code == std::errc::bad_file_descriptor ||
-                                    code == std::errc::invalid_argument ||
-                                    code == std::errc::not_a_socket;
-    if (listener_is_broken) throw error(code, what);
-    if (first_in_a_row) report(std::make_exception_ptr(error(code, what)));
-  }
-
-  auto call_handler(Stream& peer) {
-    if (options_.idle_timeout != forever) peer.set_idle_timeout(options_.idle_timeout);
-    return std::apply(
-        [&](Args&... args) {
-          if constexpr (async_invocable<Handler&, Stream, Args&...>)
-            return async_invoke(handler_, std::move(peer), args...);
-          else
-            return async_invoke(handler_, std::move(peer), drain_, args...);
-        },
-        args_);
-  }
-
-  // Every connection holds this frame, so whatever can be is done in plain functions.
-  task<> handle_connection(Stream& peer) {
-    const counted active(stats());
-    try {
-      co_await call_handler(peer);
-    } catch (const cancelled&) {
-      throw;
-    } catch (...) {
-      report_current();
-    }
-  }
-
-  // Called in `handle_connection`, whose context is the connection's.
-  void report_current() {
-    const auto& own = static_cast<connection_context&>(*scheduler::current().current_context());
-    report(std::current_exception(), is_disconnect_of(*own.stream, std::current_exception()));
-  }
-
-  void report(const std::exception_ptr& failure, bool routine = false) {
-    ++(routine ? stats().disconnects : stats().failures);
-    if (options_.on_error)
-      options_.on_error(failure);
-    else if (!routine)
-      log_.write("serve", failure);
-  }
-
-  serve_stats& stats() noexcept { return options_.stats != nullptr ? *options_.stats : own_stats_; }
-
-  class counted {
+  class task_connection final : public lowlevel::server::connection {
    public:
-    explicit counted(serve_stats& stats) noexcept : count_(++stats.active) { ++stats.accepted; }
-    counted(counted&&) = delete;
-    ~counted() { --count_; }
+    explicit task_connection(stream_type&& peer) : connection(peer), peer_(std::move(peer)) {}
 
    private:
-    std::uint64_t& count_;
+    operation* next() override {
+      if (!task_) return &task_.emplace(static_cast<task_server&>(owner()).handle(peer_));
+      if (task_->failed()) report(task_->failure());
+      return nullptr;
+    }
+
+    operation* current() noexcept override { return task_ ? &*task_ : nullptr; }
+
+    void close() noexcept override {
+      task_.reset();
+      [[maybe_unused]] const stream_type closed = std::move(peer_);
+    }
+
+    stream_type peer_;
+    std::optional<task_operation<void>> task_;
   };
 
-  listener_state& listener_;
-  const serve_options& options_;
-  Handler& handler_;
-  std::tuple<Args&...> args_;
-  const drain_signal drain_{listener_};
-  ref_ptr<weak_link> alive_ = make_ref<weak_link>(*this);
-  serve_stats own_stats_;
-  failure_log log_;
+  lowlevel::server::connection& make_connection(stream_type peer) override {
+    return *new task_connection(std::move(peer));
+  }
+
+  task<> handle(stream_type& peer) {
+    if (this->options().idle_timeout != forever) set_idle_timeout(rondo::lowest_layer(peer));
+    if constexpr (requires { peer.handshake(); })
+      return handle_after_handshake(peer);
+    else
+      return (*handler_)(peer, this->drain());
+  }
+
+  task<> handle_after_handshake(stream_type& peer) {
+    // A client that fails its handshake is no fault of the server.
+    const result<> done = co_await as_result(peer.handshake());
+    if (done)
+      co_await (*handler_)(peer, this->drain());
+    else
+      this->report(std::make_exception_ptr(error(done.error(), "handshake")), true);
+  }
+
+  void set_idle_timeout(auto& socket) const {
+    if constexpr (requires { socket.set_idle_timeout(forever); })
+      socket.set_idle_timeout(this->options().idle_timeout);
+    else
+      throw usage_error("rondo: idle_timeout needs a stream that has set_idle_timeout");
+  }
+
+  typename handler::pointer handler_;
 };
 
 }  // namespace detail
@@ -216,16 +105,24 @@ template <listener Listener, class F, class... Args>
   requires connection_handler<F, typename Listener::stream_type, Args...>
 task<> serve(Listener& listening, serve_options options, F&& handler, Args&&... args) {
   refuse_temporary_closure<F, Args...>();
-  using server =
-      detail::server<typename Listener::stream_type, std::decay_t<F>, std::decay_t<Args>...>;
-  return server::run(detail::ref_ptr(&state_of(listening)), options, std::forward<F>(handler),
-                     std::forward<Args>(args)...);
+  using server = detail::task_server<Listener>;
+  using stream_type = typename Listener::stream_type;
+  auto call = [function = std::forward<F>(handler), ... shared = std::forward<Args>(args)](
+                  stream_type& peer, [[maybe_unused]] const drain_signal& drain) mutable {
+    if constexpr (async_invocable<std::decay_t<F>&, stream_type, std::decay_t<Args>&...>)
+      return detail::without_value(async_invoke(function, std::move(peer), shared...));
+    else
+      return detail::without_value(async_invoke(function, std::move(peer), drain, shared...));
+  };
+  return lowlevel::run_server(
+      std::make_unique<server>(options, listening, server::handler::make(std::move(call))));
 }
 
 template <listener Listener, class F, class... Args>
   requires connection_handler<F, typename Listener::stream_type, Args...>
 task<> serve(Listener& listening, F&& handler, Args&&... args) {
-  return serve(listening, serve_options{}, std::forward<F>(handler), std::forward<Args>(args)...);
+  return rondo::serve(listening, serve_options{}, std::forward<F>(handler),
+                      std::forward<Args>(args)...);
 }
 
 }  // namespace rondo

@@ -8,8 +8,8 @@
 #include <climits>
 #include <cstdint>
 #include <rondo/net/dns.hpp>
-#include <rondo/net/listener.hpp>
 #include <rondo/net/socket.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <rondo/net/tcp_stream.hpp>
 #include <string>
 #include <string_view>

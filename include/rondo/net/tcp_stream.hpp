@@ -12,9 +12,9 @@
 #include <rondo/core/task.hpp>
 #include <rondo/io/stream_handle.hpp>
 #include <rondo/net/happy_eyeballs.hpp>
-#include <rondo/net/listener.hpp>
 #include <rondo/net/socket.hpp>
 #include <rondo/net/socket_address.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <string_view>
 #include <utility>
 
@@ -36,6 +36,13 @@ void set_tcp_defaults(Socket& socket) {
 
 }  // namespace detail
 
+struct connect_options {
+  /// The local address, with port 0 for any port. Of a host's addresses, only its family's can be
+  /// reached.
+  std::optional<socket_address> from{};
+};
+static_assert(detail::option_struct<connect_options>);
+
 /// A TCP connection over IPv4 or IPv6, with `TCP_NODELAY` and keep-alive on.
 class tcp_stream : public detail::with_socket_options<
                        detail::stream_handle<tcp_stream, detail::ip_socket_state>> {
@@ -45,10 +52,10 @@ class tcp_stream : public detail::with_socket_options<
   tcp_stream() noexcept = default;
 
   /// Gives a connection. Cancelling leaves none open.
-  static connect_operation connect(const socket_address& to);
+  static connect_operation connect(const socket_address& to, connect_options options = {});
   /// Resolves `host` and tries its addresses, starting another every 250 ms until one answers.
   template <std::convertible_to<std::string_view> Host>
-  static auto connect(const Host& host, std::uint16_t port);
+  static auto connect(const Host& host, std::uint16_t port, connect_options options = {});
 
   /// Takes over a connected TCP socket, and makes it non-blocking.
   [[nodiscard]] static tcp_stream adopt(unique_fd socket) {
@@ -101,10 +108,11 @@ class tcp_stream : public detail::with_socket_options<
 
 class [[nodiscard]] tcp_stream::connect_operation final : public detail::io_operation {
  public:
-  explicit connect_operation(tcp_stream unconnected)
+  connect_operation(tcp_stream unconnected, connect_options options)
       : io_operation(unconnected.unclaimed_state(), detail::direction::out,
                      detail::opcode::connect),
-        stream_(std::move(unconnected)) {}
+        stream_(std::move(unconnected)),
+        options_(options) {}
 
   tcp_stream value() noexcept { return std::move(stream_); }
 
@@ -116,28 +124,41 @@ class [[nodiscard]] tcp_stream::connect_operation final : public detail::io_oper
     socket.fd = detail::open_socket(socket.address.family(), SOCK_STREAM);
     if (!socket.fd) return fail(errno);
     detail::set_tcp_defaults(stream_);
+    if (options_.from) bind_to(*options_.from);
     set_bytes(socket.address.data(), socket.address.size());
     return io_operation::start();
+  }
+
+  void bind_to(const socket_address& from) {
+    const std::string what = describe() + " from " + from.to_string();
+    if (from.family() != stream_.peer_address().family()) detail::throw_errno(EAFNOSUPPORT, what);
+    // Choosing the port at the connect lets connections to different peers share one.
+    stream_.set_option(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+    stream_.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
+    detail::check(::bind(fd(), from.data(), from.size()), what);
   }
 
   // The handshake must not go on while the operation waits to be destroyed.
   void on_cut_short() noexcept override { handle().close(); }
 
   tcp_stream stream_;
+  connect_options options_;
 };
 
-inline tcp_stream::connect_operation tcp_stream::connect(const socket_address& to) {
-  return connect_operation(tcp_stream(unique_fd(), to));
+inline tcp_stream::connect_operation tcp_stream::connect(const socket_address& to,
+                                                         connect_options options) {
+  return {tcp_stream(unique_fd(), to), options};
 }
 
 // A template, so that only programs that connect pay for compiling the race.
 template <std::convertible_to<std::string_view> Host>
-auto tcp_stream::connect(const Host& host, std::uint16_t port) {
+auto tcp_stream::connect(const Host& host, std::uint16_t port, connect_options options) {
   using stream = std::conditional_t<true, tcp_stream, Host>;
   using chosen = detail::either<typename stream::connect_operation, detail::task_operation<stream>>;
-  if (const auto numeric = socket_address::parse(host, port)) return chosen(connect(*numeric));
-  return chosen(
-      detail::task_operation<stream>(detail::connection_race<stream>::run(endpoint(host, port))));
+  if (const auto numeric = socket_address::parse(host, port))
+    return chosen(connect(*numeric, options));
+  return chosen(detail::task_operation<stream>(
+      detail::connection_race<stream, connect_options>::run(endpoint(host, port), options)));
 }
 
 }  // namespace rondo

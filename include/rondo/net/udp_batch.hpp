@@ -30,6 +30,8 @@ struct udp_message {
   const_bytes bytes;
   /// Nothing for the peer of a connected socket.
   std::optional<socket_address> to{};
+  /// The local address to send from; by default routing decides.
+  std::optional<socket_address> from{};
 };
 
 namespace detail {
@@ -94,7 +96,8 @@ class [[nodiscard]] batch_send final : public batch_operation<const udp_message>
     std::array<message_parts, max_udp_batch> parts;
     std::array<mmsghdr, max_udp_batch> headers;
     for (std::size_t index = 0; index < items.size(); ++index)
-      headers[index] = {parts[index].to_send(items[index].bytes, items[index].to), 0};
+      headers[index] = {
+          parts[index].to_send(items[index].bytes, items[index].to, items[index].from), 0};
     return result_of(::sendmmsg(fd(), headers.data(), count(), datagram_send_flags));
   }
 };

@@ -80,8 +80,11 @@ class udp_socket
   detail::datagram_send<socket_address> send(const_bytes bytes) {
     return {state(), bytes, std::nullopt};
   }
-  detail::datagram_send<socket_address> send_to(const_bytes bytes, const socket_address& to) {
-    return {state(), bytes, to};
+  /// `from` is the local address to send from, such as the `local` of the datagram that this
+  /// answers.
+  detail::datagram_send<socket_address> send_to(const_bytes bytes, const socket_address& to,
+                                                const std::optional<socket_address>& from = {}) {
+    return {state(), bytes, to, true, from};
   }
 
   /// Stores the next datagram and gives its size, its sender and whether it fitted.
@@ -133,6 +136,7 @@ class udp_socket
       : with_socket_options(
             detail::make_ref<detail::ip_socket_state>(std::move(socket), socket_address())) {
     unclaimed_state().address = local_address();
+    set_ip_option(IP_PKTINFO, IPV6_RECVPKTINFO, 1);
   }
 
   [[nodiscard]] bool is_ipv6() const { return get_option(SOL_SOCKET, SO_DOMAIN) == AF_INET6; }

@@ -6,7 +6,7 @@
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/backoff.hpp>
-#include <rondo/io/described.hpp>
+#include <rondo/io/named_task.hpp>
 #include <rondo/net/datagram.hpp>
 #include <rondo/net/unix_socket.hpp>
 #include <string>
@@ -49,8 +49,8 @@ class unix_datagram : public detail::with_unix_features<detail::io_handle<unix_d
   }
 
   /// Sends that wait for a full receiver may be overtaken; those of `send` are not.
-  detail::described_task<> send_to(const_bytes bytes, const unix_address& to) {
-    return {"send to " + to.to_string(), send_patiently(detail::ref_ptr(&state()), bytes, to)};
+  detail::named_task<> send_to(const_bytes bytes, const unix_address& to) {
+    return {"send to " + to.to_string(), send_with_retry(detail::ref_ptr(&state()), bytes, to)};
   }
 
   /// Stores the next datagram and gives its size, its sender and whether it fitted.
@@ -63,8 +63,8 @@ class unix_datagram : public detail::with_unix_features<detail::io_handle<unix_d
       : with_unix_features(std::move(state)) {}
 
   // Only a connected socket is told when its receiver has room again.
-  static task<> send_patiently(detail::ref_ptr<detail::io_state> socket, const_bytes bytes,
-                               unix_address to) {
+  static task<> send_with_retry(detail::ref_ptr<detail::io_state> socket, const_bytes bytes,
+                                unix_address to) {
     for (detail::backoff tries;; co_await tries.pause()) {
       const result<> sent =
           co_await as_result(detail::datagram_send<unix_address>(*socket, bytes, to, false));

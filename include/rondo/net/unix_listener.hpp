@@ -5,7 +5,7 @@
 
 #include <climits>
 #include <optional>
-#include <rondo/net/listener.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <rondo/net/unix_socket.hpp>
 #include <rondo/net/unix_stream.hpp>
 #include <string>

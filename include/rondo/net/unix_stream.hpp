@@ -6,9 +6,9 @@
 #include <concepts>
 #include <rondo/core/task.hpp>
 #include <rondo/io/backoff.hpp>
-#include <rondo/io/described.hpp>
+#include <rondo/io/named_task.hpp>
 #include <rondo/io/stream_handle.hpp>
-#include <rondo/net/listener.hpp>
+#include <rondo/net/socket_listener.hpp>
 #include <rondo/net/unix_socket.hpp>
 #include <string>
 #include <utility>
@@ -22,8 +22,8 @@ class unix_stream : public detail::with_unix_features<detail::stream_handle<unix
 
   /// Gives a connection, waiting if the listener's backlog is full. Cancelling leaves none open.
   template <std::same_as<unix_stream> Self = unix_stream>  // The class is not yet complete here.
-  static detail::described_task<Self> connect(const unix_address& to) {
-    return {"connect " + to.to_string(), connect_patiently<Self>(to)};
+  static detail::named_task<Self> connect(const unix_address& to) {
+    return {"connect " + to.to_string(), connect_with_retry<Self>(to)};
   }
 
   /// Two that are connected to each other.
@@ -51,7 +51,7 @@ class unix_stream : public detail::with_unix_features<detail::stream_handle<unix
 
   // The call never has to wait, except for room in the backlog, which no event announces.
   template <std::same_as<unix_stream> Self>
-  static task<Self> connect_patiently(unix_address to) {
+  static task<Self> connect_with_retry(unix_address to) {
     const std::string what = "connect " + to.to_string();
     unique_fd socket = detail::open_socket(AF_UNIX, SOCK_STREAM);
     detail::check(socket.get(), what);

@@ -15,7 +15,7 @@ namespace rondo {
 
 /// A process that a `command` started. Unless it has been waited for or detached, destroying this
 /// kills it, with its process group if it leads one, and has it reaped.
-class child_process {
+class child_process : public detail::ref_control<child_process> {
  public:
   child_process() noexcept = default;
 
@@ -52,12 +52,6 @@ class child_process {
 
   /// Whether waiting for it keeps the loop alive.
   [[nodiscard]] bool has_ref() const { return state_.unclaimed().has_ref(); }
-  void ref() { state_->set_ref(true); }
-  void unref() & { state_->set_ref(false); }
-  [[nodiscard]] child_process unref() && {
-    unref();
-    return std::move(*this);
-  }
 
   /// This process's ends of the child's stdin, stdout and stderr, where `redirect::pipe()` was
   /// asked for.
@@ -67,6 +61,9 @@ class child_process {
 
  private:
   friend class command;
+  friend ref_control;
+
+  void set_ref(bool ref) { state_->set_ref(ref); }
 
   [[nodiscard]] bool delivered(int result, int signal) const {
     if (result < 0 && result != -ESRCH)

@@ -11,7 +11,7 @@
 #include <optional>
 #include <ranges>
 #include <rondo/core/task.hpp>
-#include <rondo/io/described.hpp>
+#include <rondo/io/named_task.hpp>
 #include <rondo/io/pipe.hpp>
 #include <rondo/os/capture.hpp>
 #include <rondo/os/child_process.hpp>
@@ -102,16 +102,23 @@ class command {
   /// The same in a new session, without a terminal.
   command& session() { return set_grouping(POSIX_SPAWN_SETSID); }
 
+  /// Runs the child as that user and group, with no supplementary groups. Both are needed together,
+  /// since a child that kept root's group would keep much of its power.
+  command& run_as(uid_t user, gid_t group) noexcept {
+    identity_ = {user, group};
+    return *this;
+  }
+
   /// Gives the running `child_process`. Streams are inherited by default.
-  detail::described_task<child_process> spawn() const { return {describe("spawn"), start(*this)}; }
+  detail::named_task<child_process> spawn() const { return {describe("spawn"), start(*this)}; }
 
   /// Runs it to its end and gives the `exit_status`. Cancelling kills and reaps the child.
-  detail::described_task<exit_status> run() const { return {describe("run"), run_to_end(*this)}; }
+  detail::named_task<exit_status> run() const { return {describe("run"), run_to_end(*this)}; }
 
   /// Runs it until it has ended and its pipes are closed, and gives the `captured_output`. By
   /// default stdout and stderr are captured, and stdin is `options.input`. Cancelling kills and
   /// reaps the child.
-  detail::described_task<captured_output> capture(capture_options options = {}) const {
+  detail::named_task<captured_output> capture(capture_options options = {}) const {
     command piped = *this;
     if (!options.input.empty()) piped.input(redirect::pipe());
     piped.routes_.try_emplace(STDIN_FILENO, redirect::null());
@@ -162,8 +169,9 @@ class command {
   }
 
   [[nodiscard]] detail::launch_plan make_plan(child_process& child) const {
-    detail::launch_plan plan{arguments_, environment(), "/usr/local/bin:/usr/bin:/bin", directory_,
-                             {},         grouping_};
+    detail::launch_plan plan{
+        arguments_, environment(), "/usr/local/bin:/usr/bin:/bin", directory_, {},
+        grouping_,  identity_};
     refuse_nul(directory_.value_or(""), "its directory");
     for (const std::string& word : plan.arguments) refuse_nul(word, "an argument");
     for (const std::string& entry : plan.environment) {
@@ -243,6 +251,7 @@ class command {
   std::map<std::string, std::optional<std::string>, std::less<>> variables_;
   std::optional<std::string> directory_;
   std::map<int, redirect> routes_;
+  detail::child_identity identity_;
   short grouping_ = 0;
   bool inherits_environment_ = true;
 };

@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <memory>
 #include <mutex>
+#include <rondo/base/access.hpp>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/signal_mask.hpp>
 #include <rondo/core/activity.hpp>
@@ -48,6 +49,16 @@ class exit_deadline {
  public:
   exit_deadline() noexcept = default;
 
+  void disarm() const noexcept {
+    if (!state_) return;
+    const std::lock_guard guard(state_->mutex);
+    state_->disarmed = true;
+    state_->changed.notify_one();
+  }
+
+ private:
+  friend detail::access;
+
   /// `loop` may be null.
   exit_deadline(delay limit, int code, std::shared_ptr<detail::activity_window> loop)
       : state_(std::make_shared<state>()) {
@@ -61,14 +72,6 @@ class exit_deadline {
     }).detach();
   }
 
-  void disarm() const noexcept {
-    if (!state_) return;
-    const std::lock_guard guard(state_->mutex);
-    state_->disarmed = true;
-    state_->changed.notify_one();
-  }
-
- private:
   struct state {
     std::mutex mutex;
     std::condition_variable changed;
@@ -83,7 +86,8 @@ class exit_deadline {
 /// during the loop's final clean-up, and after it. It keeps nothing alive.
 inline exit_deadline exit_after(delay limit, int code = 1) {
   detail::scheduler* const host = detail::thread_scheduler;
-  return {limit, code, host != nullptr ? host->window() : nullptr};
+  return detail::access::make<exit_deadline>(limit, code,
+                                             host != nullptr ? host->window() : nullptr);
 }
 
 }  // namespace rondo

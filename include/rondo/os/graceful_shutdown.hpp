@@ -4,7 +4,6 @@
 #include <concepts>
 #include <csignal>
 #include <exception>
-#include <future>
 #include <memory>
 #include <rondo/core/call.hpp>
 #include <rondo/core/run.hpp>
@@ -42,14 +41,11 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
       : options_(options),
         served_(loop::current().remote()),
         window_(scheduler::current().window()) {
-    std::promise<void> watching;
-    std::future<void> started = watching.get_future();
-    thread_ = std::thread(&shutdown_watcher::run_thread, this, std::move(watching));
-    try {
-      started.get();
-    } catch (...) {
+    const thread_channel<std::exception_ptr> started(1);
+    thread_ = std::thread(&shutdown_watcher::run_thread, this, started);
+    if (const std::optional<std::exception_ptr> failure = started.blocking_receive()) {
       thread_.join();
-      throw;
+      std::rethrow_exception(*failure);
     }
     claim();
     add_owner();
@@ -61,20 +57,17 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
   thread_channel<bool> begun = thread_channel<bool>(0).unref();
 
  private:
-  void run_thread(std::promise<void> watching) noexcept {
-    bool started = false;
+  // Closes `started` once the signals are watched, or sends it the failure.
+  void run_thread(const thread_channel<std::exception_ptr>& started) noexcept {
     try {
       run({.ring_entries = 8}, [&] {
         signal_watcher signals(SIGTERM, SIGINT);
-        started = true;
-        watching.set_value();
+        started.close();
         return watch(std::move(signals));
       });
     } catch (...) {
-      if (started)
+      if (!started.try_send(std::current_exception()))
         log_failure("watching for shutdown signals", std::current_exception());
-      else
-        watching.set_exception(std::current_exception());
     }
   }
 
@@ -89,19 +82,19 @@ class shutdown_watcher final : public ref_counted, public loop_bound {
       if (signal && std::exchange(signalled, true) && options_.second_signal_exits)
         exit_now(128 + *signal, "at a second signal", window_.get());
       if (begun.is_closed()) continue;
-      kill = exit_deadline(limit, 1, window_);
-      spawn(name_stragglers, served_, limit - options_.clean_up.length() / 5);
+      kill = access::make<exit_deadline>(limit, 1, window_);
+      spawn(log_remaining_tasks, served_, limit - options_.clean_up.length() / 5);
       begun.close();
     }
     kill.disarm();
   }
 
   // Only the loop's own thread can say what its tasks await, so it is asked just before the end.
-  static task<> name_stragglers(remote_loop served, duration when) {
+  static task<> log_remaining_tasks(remote_loop served, duration when) {
     co_await sleep(when).unref();
     served.post([] {
       int lines_left = 10;
-      for (root_task& each : scheduler::current().roots)
+      for (root_task& each : scheduler::current().roots())
         if (lines_left-- > 0)
           write_log(log_level::warning, "shutdown is held up by: " + each.body().describe());
     });

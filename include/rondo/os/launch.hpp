@@ -14,6 +14,7 @@
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/os/fork_launch.hpp>
 #include <rondo/os/pidfd.hpp>
 #include <rondo/pool/thread_pool.hpp>
 #include <string>
@@ -36,6 +37,7 @@ struct launch_plan {
   std::map<int, unique_fd> descriptors;
   /// One of `POSIX_SPAWN_SETPGROUP` and `POSIX_SPAWN_SETSID`, or 0.
   short grouping = 0;
+  child_identity identity;
 };
 
 [[gnu::visibility("default")]] inline const thread_pool& spawn_pool() {
@@ -79,10 +81,15 @@ class launcher {
     }
     require(failure);
     plan_.descriptors.clear();
-    return {take_hold_of(pid), pid};
+    return {open_child_pidfd(pid), pid};
   }
 
   int spawn_program(pid_t& pid, const std::string& program) {
+    if (plan_.identity.is_set())
+      return fork_and_exec(
+          pid, {program.c_str(), pointers_to(plan_.arguments).data(),
+                pointers_to(plan_.environment).data(), plan_.descriptors, first_unused_descriptor(),
+                directory_.get(), plan_.grouping, plan_.identity});
     return ::posix_spawn(&pid, program.c_str(), &actions_, &attributes_,
                          pointers_to(plan_.arguments).data(),
                          pointers_to(plan_.environment).data());
@@ -107,9 +114,13 @@ class launcher {
     require(::posix_spawn_file_actions_addfchdir_np(&actions_, directory_.get()));
   }
 
-  void arrange_descriptors() {
+  [[nodiscard]] int first_unused_descriptor() const noexcept {
     const int highest = plan_.descriptors.empty() ? 0 : plan_.descriptors.rbegin()->first;
-    const int first_free = std::max(highest, STDERR_FILENO) + 1;
+    return std::max(highest, STDERR_FILENO) + 1;
+  }
+
+  void arrange_descriptors() {
+    const int first_free = first_unused_descriptor();
     for (auto& [number, source] : plan_.descriptors) {
       // A source among the targets could be overwritten before its turn.
       if (source.get() < first_free)
@@ -151,7 +162,7 @@ class launcher {
     throw_errno(failure, what_);
   }
 
-  [[nodiscard]] unique_fd take_hold_of(pid_t pid) const {
+  [[nodiscard]] unique_fd open_child_pidfd(pid_t pid) const {
     unique_fd pidfd = open_pidfd(pid);
     if (pidfd) return pidfd;
     const int number = errno;

@@ -12,7 +12,7 @@
 #include <rondo/core/owned_state.hpp>
 #include <rondo/io/io_state.hpp>
 #include <rondo/os/exit_status.hpp>
-#include <rondo/os/last_resort.hpp>
+#include <rondo/os/fallback_reaper.hpp>
 #include <rondo/os/pidfd.hpp>
 #include <rondo/sync/shield.hpp>
 #include <string>
@@ -99,7 +99,7 @@ inline task<> kill_and_reap(process_state& child) {
 }
 
 // The loop stays for a child that was killed, which takes no time, but not for one that runs on.
-inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, last_resort reaper) {
+inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, fallback_reaper reaper) {
   auto& child = static_cast<process_state&>(*orphan);
   child.set_ref(killed);
   auto wait = as_result(process_wait(child));
@@ -113,15 +113,15 @@ inline task<> reap_orphan(owned_state<io_state> orphan, bool killed, last_resort
 inline void process_state::close() noexcept {
   if (!is_open() || status || parent_ != ::getpid()) return io_state::close();
   const bool killed = !detached && kill_unless_reaped();
-  if (thread_scheduler != nullptr && !thread_scheduler->shields_broken) return reap_later(killed);
-  if (reap() == -EAGAIN) static_cast<void>(last_resort(pid, killed));
+  if (thread_scheduler != nullptr && !thread_scheduler->shields_broken()) return reap_later(killed);
+  if (reap() == -EAGAIN) static_cast<void>(fallback_reaper(pid, killed));
   io_state::close();
 }
 
 inline void process_state::reap_later(bool killed) noexcept {
   unique_fd pidfd = release();
   if (status) return;
-  last_resort reaper(pid, killed);
+  fallback_reaper reaper(pid, killed);
   try {
     const auto orphan = make_ref<process_state>(std::move(pidfd), pid, program_, false);
     spawn_background(reap_orphan, owned_state<io_state>(orphan), killed, std::move(reaper));

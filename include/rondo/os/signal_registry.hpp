@@ -20,11 +20,11 @@ namespace rondo::detail {
 
 inline constexpr std::size_t signal_count = NSIG;
 
-/// One watcher's entry. The handler adds to `arrived`, then rings `bell`, an eventfd.
+/// One watcher's entry. The handler adds to `arrived`, then writes to `wakeup_fd`, an eventfd.
 struct signal_subscription {
   std::bitset<signal_count> wanted;
   std::array<std::atomic<std::uint64_t>, signal_count> arrived{};
-  int bell = -1;
+  int wakeup_fd = -1;
   std::atomic<signal_subscription*> next = nullptr;
 };
 
@@ -76,7 +76,7 @@ class signal_registry {
     for (signal_subscription* entry = self.first_; entry != nullptr; entry = entry->next) {
       if (!entry->wanted[number]) continue;
       ++entry->arrived[number];
-      ::eventfd_write(entry->bell, 1);
+      ::eventfd_write(entry->wakeup_fd, 1);
     }
     --self.handlers_running_;
     errno = interrupted_errno;

@@ -32,7 +32,7 @@ class signal_state final : public io_state {
       entry_.wanted.set(static_cast<std::size_t>(number));
       name_ += (name_.empty() ? "" : " or ") + signal_name(number);
     }
-    entry_.bell = fd.get();
+    entry_.wakeup_fd = fd.get();
     signal_registry::instance().add(entry_);
   }
 
@@ -46,7 +46,7 @@ class signal_state final : public io_state {
   /// A signal that has arrived, or `-EAGAIN`. They take turns, so a flood of one hides no other.
   int take() noexcept {
     eventfd_t ignored = 0;
-    ::eventfd_read(entry_.bell, &ignored);
+    ::eventfd_read(entry_.wakeup_fd, &ignored);
     for (std::size_t step = 0; step < signal_count; ++step) {
       latest_ = (latest_ + 1) % signal_count;
       if (entry_.arrived[latest_] == 0) continue;

@@ -34,7 +34,7 @@ class [[nodiscard]] abandonable_operation final : public operation {
         discard();
         return;
       }
-      --awaiting->loop().jobs;
+      awaiting->loop().job_ended();
       call.report_to(*awaiting);
       awaiting->finish_now();
     }
@@ -45,8 +45,8 @@ class [[nodiscard]] abandonable_operation final : public operation {
 
   bool start() override {
     job_->awaiting = this;
-    pool_->submit(*job_, loop().inbox);
-    ++loop().jobs;
+    pool_->submit(*job_, loop().mail());
+    loop().job_began();
     keep_alive(true);
     return false;
   }
@@ -56,7 +56,7 @@ class [[nodiscard]] abandonable_operation final : public operation {
       job_->call.request_stop();
       job_.release()->awaiting = nullptr;
     }
-    --loop().jobs;
+    loop().job_ended();
     operation::on_cancel();
   }
 

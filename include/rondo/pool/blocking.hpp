@@ -91,32 +91,33 @@ template <class F, class... Args>
 using blocking_call_for = blocking_call<std::decay_t<F>, std::decay_t<Args>...>;
 
 template <class Call>
-class [[nodiscard]] blocking_operation final : public operation, private work {
+class [[nodiscard]] blocking_operation final : public operation,
+                                               private work,
+                                               public ref_control<blocking_operation<Call>> {
  public:
   template <class... Parts>
   explicit blocking_operation(std::shared_ptr<worker_pool> pool, Parts&&... parts)
       : pool_(std::move(pool)), call_(std::in_place, std::forward<Parts>(parts)...) {}
 
-  /// The same, but not keeping the loop alive. A job that has begun is still awaited at the end.
-  [[nodiscard]] blocking_operation unref() && {
-    ref_ = false;
-    return std::move(*this);
-  }
-
   [[nodiscard]] std::string describe() const override { return "a job on pool " + pool_->name(); }
   typename Call::value_type value() { return call_.take(); }
 
  private:
+  friend ref_control<blocking_operation>;
+
+  /// An unref'd job that has begun is still awaited when the loop ends.
+  void set_ref(bool ref) noexcept { ref_ = ref; }
+
   bool start() override {
-    pool_->submit(*this, loop().inbox);
-    ++loop().jobs;
+    pool_->submit(*this, loop().mail());
+    loop().job_began();
     keep_alive(ref_);
     return false;
   }
 
   void on_cancel() noexcept override {
     if (pool_->withdraw(*this)) {
-      --loop().jobs;
+      loop().job_ended();
       operation::on_cancel();
     } else {
       keep_alive(true);
@@ -127,7 +128,7 @@ class [[nodiscard]] blocking_operation final : public operation, private work {
   void execute() noexcept override { call_.execute(); }
 
   void deliver() noexcept override {
-    --loop().jobs;
+    loop().job_ended();
     call_.report_to(*this);
     finish_now();
   }

@@ -20,12 +20,12 @@ struct channel_state final : ref_counted, loop_bound, channel_core<T> {
   using channel_core<T>::channel_core;
 };
 
-template <std::move_constructible T, std::derived_from<channel_party> Party>
-class channel_operation : public operation, protected Party {
+template <std::move_constructible T, std::derived_from<channel_waiter> Waiter>
+class channel_operation : public operation, protected Waiter {
  public:
   template <class... Args>
   explicit channel_operation(channel_state<T>& state, Args&&... args)
-      : Party(std::forward<Args>(args)...), state_(&state) {}
+      : Waiter(std::forward<Args>(args)...), state_(&state) {}
 
  protected:
   channel_operation(channel_operation&&) = default;
@@ -35,7 +35,7 @@ class channel_operation : public operation, protected Party {
 
  private:
   void on_cancel() noexcept final {
-    Party::unlink();
+    Waiter::unlink();
     operation::on_cancel();
   }
 

@@ -13,15 +13,15 @@
 namespace rondo::detail {
 
 /// Someone who waits on a channel. It is out of the queue by the time it is told.
-class channel_party : public list_hook<channel_party> {
+class channel_waiter : public list_hook<channel_waiter> {
  public:
   /// `refused` says that a send met a closed channel; `failure`, that moving its message threw.
   virtual void on_served(bool refused, std::exception_ptr failure) noexcept = 0;
 
  protected:
-  channel_party() noexcept = default;
-  channel_party(channel_party&&) noexcept = default;
-  ~channel_party() = default;
+  channel_waiter() noexcept = default;
+  channel_waiter(channel_waiter&&) noexcept = default;
+  ~channel_waiter() = default;
 };
 
 /// A message on offer: the sender's own object, which is moved from only once it is accepted, or
@@ -46,7 +46,7 @@ class offer {
 };
 
 template <std::move_constructible T>
-class channel_sender : public channel_party, public offer<T> {
+class channel_sender : public channel_waiter, public offer<T> {
  public:
   using offer<T>::offer;
   explicit channel_sender(offer<T>&& made) : offer<T>(std::move(made)) {}
@@ -57,7 +57,7 @@ class channel_sender : public channel_party, public offer<T> {
 };
 
 template <std::move_constructible T>
-class channel_receiver : public channel_party {
+class channel_receiver : public channel_waiter {
  public:
   std::optional<T> message;
 
@@ -108,8 +108,8 @@ class channel_core {
 
   void close() noexcept {
     closed_ = true;
-    while (channel_party* const next = senders_.pop_front()) next->on_served(true, nullptr);
-    while (channel_party* const next = receivers_.pop_front()) next->on_served(false, nullptr);
+    while (channel_waiter* const next = senders_.pop_front()) next->on_served(true, nullptr);
+    while (channel_waiter* const next = receivers_.pop_front()) next->on_served(false, nullptr);
   }
 
  private:
@@ -127,8 +127,8 @@ class channel_core {
   }
 
   fifo<T> queue_;
-  intrusive_list<channel_sender<T>, channel_party> senders_;
-  intrusive_list<channel_receiver<T>, channel_party> receivers_;
+  intrusive_list<channel_sender<T>, channel_waiter> senders_;
+  intrusive_list<channel_receiver<T>, channel_waiter> receivers_;
   std::size_t capacity_;
   bool closed_ = false;
 };

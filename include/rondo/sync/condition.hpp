@@ -50,10 +50,10 @@ class condition {
       return false;
     }
 
-    void on_granted() noexcept override { *lock_ = permit(*pool_, wanted()); }
+    void on_granted() noexcept override { *lock_ = detail::access::make<permit>(*pool_, wanted()); }
 
     void on_cancel() noexcept override {
-      if (loop().shields_broken) {
+      if (loop().shields_broken()) {
         operation::on_cancel();
       } else if (!relocking_) {
         set_cancelled();

@@ -24,24 +24,24 @@ static_assert(detail::option_struct<group_options>);
 namespace detail {
 
 /// Runs a body and the children added meanwhile, and ends when all of them have.
-class nursery : public operation, private waiter {
+class group_state : public operation, private waiter {
  public:
   class child : public list_hook<child>, public pooled, private waiter {
    public:
-    explicit child(nursery& parent) noexcept : parent_(parent) {}
+    explicit child(group_state& parent) noexcept : parent_(parent) {}
     child(child&&) = delete;
     virtual ~child() = default;
-    [[nodiscard]] virtual strand& body() noexcept = 0;
+    [[nodiscard]] virtual task_stack& body() noexcept = 0;
 
    private:
-    friend nursery;
+    friend group_state;
     void on_finished(operation& /*finished*/) noexcept final {
-      nursery& parent = parent_;
+      group_state& parent = parent_;
       parent.retire(*this);
-      if (parent.carry_on()) parent.finish_now();
+      if (parent.start_queued()) parent.finish_now();
     }
 
-    nursery& parent_;
+    group_state& parent_;
     /// Its spawner's, while it waits its turn.
     ref_ptr<context> context_;
   };
@@ -50,7 +50,7 @@ class nursery : public operation, private waiter {
     added->context_ = ref_ptr(loop().current_context());
     queued_.push_back(*added.release());
     ++children_;
-    if (carry_on()) finish();
+    if (start_queued()) finish();
   }
 
   void require_open() const {
@@ -60,7 +60,7 @@ class nursery : public operation, private waiter {
   }
 
   void cancel_children() noexcept {
-    if (std::exchange(children_cancelled_, true) && !loop().shields_broken) return;
+    if (std::exchange(children_cancelled_, true) && !loop().shields_broken()) return;
     for (child& each : running_) each.body().cancel();
   }
 
@@ -81,18 +81,18 @@ class nursery : public operation, private waiter {
   }
 
  protected:
-  explicit nursery(group_options options) : limit_(options.limit) {
+  explicit group_state(group_options options) : limit_(options.limit) {
     if (limit_ == 0) throw usage_error("rondo: a group's limit must be at least 1");
   }
-  nursery(nursery&&) noexcept = default;
-  ~nursery() = default;
+  group_state(group_state&&) noexcept = default;
+  ~group_state() = default;
 
-  bool launch(strand& body) noexcept {
+  bool launch(task_stack& body) noexcept {
     body_ = &body;
     context_ = loop().current_context();
     if (!body.begin(*this, false)) return false;
     record_body();
-    return carry_on();
+    return start_queued();
   }
 
  private:
@@ -103,13 +103,13 @@ class nursery : public operation, private waiter {
 
   void on_finished(operation& /*finished*/) noexcept final {
     record_body();
-    if (carry_on()) finish_now();
+    if (start_queued()) finish_now();
   }
 
   void run() noexcept final {
     if (!waiting())
       operation::run();
-    else if (carry_on())
+    else if (start_queued())
       finish_now();
   }
 
@@ -120,7 +120,7 @@ class nursery : public operation, private waiter {
     body_ended_ = true;
   }
 
-  void record_failure(const strand& ended) noexcept {
+  void record_failure(const task_stack& ended) noexcept {
     if (!ended.failed()) return;
     if (failure_) {
       report_secondary(loop(), context_, ended.failure());
@@ -139,12 +139,12 @@ class nursery : public operation, private waiter {
   }
 
   // Starts the children whose turn it is. True if the group is over.
-  bool carry_on() noexcept {
+  bool start_queued() noexcept {
     ++depth_;
     for (bool first = true; !queued_.empty() && running_count_ < limit_; first = false) {
       // Children that end at once may each have added another, without end.
-      if (!first && !children_cancelled_ && !loop().slice.take_step()) {
-        loop().pending.push_back(*this);
+      if (!first && !children_cancelled_ && !loop().slice().take_step()) {
+        loop().run_next_turn(*this);
         break;
       }
       start_child(queued_.front());
@@ -165,7 +165,7 @@ class nursery : public operation, private waiter {
     if (next.body().begin(next, children_cancelled_)) retire(next);
   }
 
-  strand* body_ = nullptr;
+  task_stack* body_ = nullptr;
   context* context_ = nullptr;
   intrusive_list<child> running_;
   intrusive_list<child> queued_;
@@ -174,7 +174,7 @@ class nursery : public operation, private waiter {
   std::size_t limit_;
   std::size_t children_ = 0;
   std::size_t running_count_ = 0;
-  /// Calls of `carry_on` that are further up the stack; the outermost ends the group.
+  /// Calls of `start_queued` that are further up the stack; the outermost ends the group.
   int depth_ = 0;
   bool body_ended_ = false;
   bool children_cancelled_ = false;
@@ -183,12 +183,12 @@ class nursery : public operation, private waiter {
 };
 
 template <class Call>
-class nursery_child final : public nursery::child {
+class group_child final : public group_state::child {
  public:
   template <class... Parts>
-  explicit nursery_child(nursery& parent, Parts&&... parts)
+  explicit group_child(group_state& parent, Parts&&... parts)
       : child(parent), call_(std::in_place, std::forward<Parts>(parts)...) {}
-  [[nodiscard]] strand& body() noexcept override { return call_; }
+  [[nodiscard]] task_stack& body() noexcept override { return call_; }
 
  private:
   Call call_;
@@ -196,17 +196,17 @@ class nursery_child final : public nursery::child {
 
 class vacancy_wait final : public operation {
  public:
-  explicit vacancy_wait(nursery& awaited) noexcept : nursery_(&awaited) {}
+  explicit vacancy_wait(group_state& awaited) noexcept : group_(&awaited) {}
   [[nodiscard]] std::string describe() const override { return "wait for room in a group"; }
 
  private:
   bool start() override {
-    if (nursery_->size() < nursery_->limit()) return true;
-    nursery_->vacancy_waiters().push_back(*this);
+    if (group_->size() < group_->limit()) return true;
+    group_->vacancy_waiters().push_back(*this);
     return false;
   }
 
-  nursery* nursery_;
+  group_state* group_;
 };
 
 }  // namespace detail
@@ -214,7 +214,6 @@ class vacancy_wait final : public operation {
 /// The children of one `with_group`.
 class group {
  public:
-  explicit group(detail::nursery& owner) noexcept : nursery_(owner) {}
   group(group&&) = delete;
   ~group() = default;
 
@@ -223,9 +222,9 @@ class group {
   template <class F, class... Args>
     requires async_function<F, Args...>
   void spawn(F&& function, Args&&... args) {
-    nursery_.require_open();
-    nursery_.add(std::make_unique<detail::nursery_child<detail::call_operation_for<F, Args...>>>(
-        nursery_, std::forward<F>(function), std::forward<Args>(args)...));
+    group_.require_open();
+    group_.add(std::make_unique<detail::group_child<detail::call_operation_for<F, Args...>>>(
+        group_, std::forward<F>(function), std::forward<Args>(args)...));
   }
 
   template <result_value T>
@@ -235,21 +234,25 @@ class group {
 
   /// Waits until the group is under its limit, so that a producer need not run ahead.
   [[nodiscard]] detail::vacancy_wait vacancy() {
-    nursery_.require_open();
-    return detail::vacancy_wait(nursery_);
+    group_.require_open();
+    return detail::vacancy_wait(group_);
   }
 
   /// Cancels the children, present and future, but not the body. The group still ends normally.
   void cancel() {
-    nursery_.require_open();
-    nursery_.cancel_children();
+    group_.require_open();
+    group_.cancel_children();
   }
 
   /// Children that are running or waiting their turn.
-  [[nodiscard]] std::size_t size() const noexcept { return nursery_.size(); }
+  [[nodiscard]] std::size_t size() const noexcept { return group_.size(); }
 
  private:
-  detail::nursery& nursery_;
+  friend detail::access;
+
+  explicit group(detail::group_state& owner) noexcept : group_(owner) {}
+
+  detail::group_state& group_;
 };
 
 }  // namespace rondo

@@ -78,7 +78,6 @@ class permit_pool final : public ref_counted, public loop_bound {
 class [[nodiscard]] permit {
  public:
   permit() noexcept = default;
-  permit(detail::permit_pool& from, std::size_t count) noexcept : pool_(&from), count_(count) {}
   permit(permit&&) noexcept = default;
   permit& operator=(permit other) noexcept {
     std::swap(pool_, other.pool_);
@@ -102,6 +101,11 @@ class [[nodiscard]] permit {
 
  private:
   friend class condition;
+  friend class mutex;
+  friend class semaphore;
+  friend detail::access;
+
+  permit(detail::permit_pool& from, std::size_t count) noexcept : pool_(&from), count_(count) {}
 
   detail::ref_ptr<detail::permit_pool> pool_;
   std::size_t count_ = 0;
@@ -119,7 +123,7 @@ class [[nodiscard]] acquire_operation final : public permit_request {
 
  private:
   bool start() override { return pool_->take(*this); }
-  void on_granted() noexcept override { granted_ = permit(*pool_, wanted()); }
+  void on_granted() noexcept override { granted_ = access::make<permit>(*pool_, wanted()); }
 
   void on_cancel() noexcept override {
     operation::on_cancel();

@@ -15,10 +15,10 @@ class [[nodiscard]] shield_operation final : public wrapper<Inner> {
   [[nodiscard]] const char* label() const noexcept override { return "shield"; }
 
   bool start() override {
-    return this->begin_inner(this->cancel_requested() && this->loop().shields_broken);
+    return this->begin_inner(this->cancel_requested() && this->loop().shields_broken());
   }
   void on_cancel() noexcept override {
-    if (this->loop().shields_broken) this->inner().cancel();
+    if (this->loop().shields_broken()) this->inner().cancel();
   }
 };
 

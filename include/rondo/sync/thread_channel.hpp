@@ -20,16 +20,16 @@ template <std::move_constructible T>
 struct locked_channel {
   explicit locked_channel(std::size_t capacity) noexcept : core(capacity) {}
 
-  /// With the lock held: serves `party` at once, giving true, or queues it.
-  bool serve(channel_sender<T>& party, bool& refused) {
-    const send_status status = core.try_send(party.message());
+  /// With the lock held: serves `waiting` at once, giving true, or queues it.
+  bool serve(channel_sender<T>& waiting, bool& refused) {
+    const send_status status = core.try_send(waiting.message());
     refused = status == send_status::closed;
-    if (status == send_status::full) core.enqueue(party);
+    if (status == send_status::full) core.enqueue(waiting);
     return status != send_status::full;
   }
-  bool serve(channel_receiver<T>& party, bool& /*refused*/) {
-    if (core.try_receive(party.message)) return true;
-    core.enqueue(party);
+  bool serve(channel_receiver<T>& waiting, bool& /*refused*/) {
+    if (core.try_receive(waiting.message)) return true;
+    core.enqueue(waiting);
     return false;
   }
 
@@ -38,16 +38,16 @@ struct locked_channel {
 };
 
 /// A task's wait. Another thread serves it under the lock, then posts it to its own loop.
-template <std::move_constructible T, std::derived_from<channel_party> Party>
+template <std::move_constructible T, std::derived_from<channel_waiter> Waiter>
 class [[nodiscard]] thread_channel_operation final : public operation,
-                                                     private Party,
-                                                     private letter {
-  static constexpr bool receives = std::same_as<Party, channel_receiver<T>>;
+                                                     private Waiter,
+                                                     private posted_message {
+  static constexpr bool receives = std::same_as<Waiter, channel_receiver<T>>;
 
  public:
   template <class... Args>
   thread_channel_operation(std::shared_ptr<locked_channel<T>> shared, bool ref, Args&&... args)
-      : Party(std::forward<Args>(args)...), shared_(std::move(shared)), ref_(ref) {}
+      : Waiter(std::forward<Args>(args)...), shared_(std::move(shared)), ref_(ref) {}
 
   [[nodiscard]] std::string describe() const override {
     return receives ? "receive from another thread" : "send to another thread";
@@ -58,18 +58,18 @@ class [[nodiscard]] thread_channel_operation final : public operation,
 
  private:
   bool start() override {
-    inbox_ = loop().inbox;
+    mailbox_ = loop().mail();
     keep_alive(ref_);
     const std::lock_guard guard(shared_->mutex);
-    if (!shared_->serve(static_cast<Party&>(*this), refused_)) return false;
+    if (!shared_->serve(static_cast<Waiter&>(*this), refused_)) return false;
     if (refused_) set_error(errc::closed);
     return true;
   }
 
   void on_cancel() noexcept override {
     const std::lock_guard guard(shared_->mutex);
-    if (Party::linked()) {
-      Party::unlink();
+    if (Waiter::linked()) {
+      Waiter::unlink();
       operation::on_cancel();
     } else {
       keep_alive(true);
@@ -79,8 +79,8 @@ class [[nodiscard]] thread_channel_operation final : public operation,
   void on_served(bool refused, std::exception_ptr thrown) noexcept override {
     refused_ = refused;
     thrown_ = std::move(thrown);
-    const std::shared_ptr<mailbox> inbox = std::move(inbox_);
-    inbox->post(*this);
+    const std::shared_ptr<mailbox> mail = std::move(mailbox_);
+    mail->post(*this);
   }
 
   void deliver() noexcept override {
@@ -90,18 +90,18 @@ class [[nodiscard]] thread_channel_operation final : public operation,
   }
 
   std::shared_ptr<locked_channel<T>> shared_;
-  std::shared_ptr<mailbox> inbox_;
+  std::shared_ptr<mailbox> mailbox_;
   std::exception_ptr thrown_;
   bool ref_;
   bool refused_ = false;
 };
 
 /// A plain thread's wait.
-template <std::derived_from<channel_party> Party>
-class blocked_party final : public Party {
+template <std::derived_from<channel_waiter> Waiter>
+class blocked_waiter final : public Waiter {
  public:
   template <class... Args>
-  explicit blocked_party(Args&&... args) : Party(std::forward<Args>(args)...) {}
+  explicit blocked_waiter(Args&&... args) : Waiter(std::forward<Args>(args)...) {}
 
   /// False if it was refused.
   template <std::move_constructible T>
@@ -129,7 +129,7 @@ class blocked_party final : public Party {
 /// A `channel` that any threads may use, with or without a loop; give each its own copy. A task
 /// that has to wait resumes in the poll phase, and keeps its loop alive meanwhile.
 template <std::move_constructible T>
-class thread_channel {
+class thread_channel : public detail::ref_control<thread_channel<T>> {
   using shared = detail::locked_channel<T>;
 
  public:
@@ -167,7 +167,7 @@ class thread_channel {
 
   /// For threads that have no loop. False, with `message` untouched, if the channel is closed.
   [[nodiscard]] bool blocking_send(T&& message) const {
-    return detail::blocked_party<detail::channel_sender<T>>(std::move(message)).wait_on(state());
+    return detail::blocked_waiter<detail::channel_sender<T>>(std::move(message)).wait_on(state());
   }
   template <detail::message_source<T> Source>
   [[nodiscard]] bool blocking_send(Source&& source) const {
@@ -175,9 +175,9 @@ class thread_channel {
   }
 
   [[nodiscard]] std::optional<T> blocking_receive() const {
-    detail::blocked_party<detail::channel_receiver<T>> party;
-    party.wait_on(state());
-    return std::move(party.message);
+    detail::blocked_waiter<detail::channel_receiver<T>> waiting;
+    waiting.wait_on(state());
+    return std::move(waiting.message);
   }
 
   void close() const noexcept { owner_->close(); }
@@ -189,14 +189,12 @@ class thread_channel {
 
   /// Whether awaits that begin from now on, through this copy, keep their loop alive.
   [[nodiscard]] bool has_ref() const noexcept { return ref_; }
-  void ref() noexcept { ref_ = true; }
-  void unref() & noexcept { ref_ = false; }
-  [[nodiscard]] thread_channel unref() && noexcept {
-    ref_ = false;
-    return *this;
-  }
 
  private:
+  friend detail::ref_control<thread_channel>;
+
+  void set_ref(bool ref) noexcept { ref_ = ref; }
+
   // Waiting operations share the state but not this, so the last copy's end still closes.
   struct owner {
     explicit owner(std::size_t capacity) : state(std::make_shared<shared>(capacity)) {}

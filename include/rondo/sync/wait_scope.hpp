@@ -64,24 +64,6 @@ class [[nodiscard]] scoped_operation final : public wrapper<Inner>, private scop
   bool closed_;
 };
 
-class [[nodiscard]] scope_join final : public operation {
- public:
-  /// `joiners` is null if there is nothing to wait for.
-  explicit scope_join(wait_queue<>* joiners) noexcept : joiners_(joiners) {}
-
-  [[nodiscard]] std::string describe() const override {
-    return "wait for interrupted tasks to end";
-  }
-
- private:
-  bool start() override {
-    if (joiners_ != nullptr) joiners_->push_back(*this);
-    return joiners_ == nullptr;
-  }
-
-  wait_queue<>* joiners_;
-};
-
 }  // namespace detail
 
 /// Lets an object end the awaits on it before it goes. Closing or destroying the scope cancels what
@@ -89,6 +71,28 @@ class [[nodiscard]] scope_join final : public operation {
 /// unwind, so whatever it touches on the way must last: see `close` and `join`.
 class wait_scope {
  public:
+  class [[nodiscard]] join_operation final : public detail::operation {
+   public:
+    explicit join_operation(wait_scope& joined) noexcept : scope_(joined) {
+      start_even_if_cancelled();
+    }
+
+    [[nodiscard]] std::string describe() const override {
+      return "wait for interrupted tasks to end";
+    }
+
+   private:
+    bool start() override {
+      scope_.close();
+      if (scope_.busy()) scope_.joiners_.push_back(*this);
+      return !scope_.busy();
+    }
+
+    void on_cancel() noexcept override {}
+
+    wait_scope& scope_;
+  };
+
   wait_scope() noexcept = default;
   wait_scope(wait_scope&&) = delete;
 
@@ -122,10 +126,11 @@ class wait_scope {
 
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
-  /// After `close`: whether an await has yet to end, and a wait for the last that must be awaited
-  /// on the spot.
+  /// Whether it guards an await that has yet to end.
   [[nodiscard]] bool busy() const noexcept { return !waits_.empty(); }
-  detail::scope_join join() noexcept { return detail::scope_join(busy() ? &joiners_ : nullptr); }
+
+  /// Closes the scope, and waits for the last of those. It cannot be cancelled.
+  join_operation join() noexcept { return join_operation(*this); }
 
  private:
   detail::intrusive_list<detail::scoped_wait> waits_;

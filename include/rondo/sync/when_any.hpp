@@ -2,14 +2,14 @@
 
 #include <optional>
 #include <rondo/core/awaitable.hpp>
-#include <rondo/sync/gathering.hpp>
+#include <rondo/sync/combinator.hpp>
 #include <utility>
 
 namespace rondo {
 namespace detail {
 
 struct take_any {
-  static constexpr gathering::goal wanted = gathering::goal::any;
+  static constexpr combinator::goal wanted = combinator::goal::any;
 
   template <operation_type Child>
   static std::optional<non_void<value_of<Child>>> take(Child& finished) {
@@ -26,14 +26,14 @@ struct take_any {
 /// to end failed, that is rethrown, unless another gave a value all the same.
 template <awaitable... T>
   requires(sizeof...(T) > 0)
-detail::tuple_gathering<detail::take_any, detail::operation_of<T>...> when_any(T&&... awaited) {
-  return detail::tuple_gathering<detail::take_any, detail::operation_of<T>...>(
+detail::tuple_combinator<detail::take_any, detail::operation_of<T>...> when_any(T&&... awaited) {
+  return detail::tuple_combinator<detail::take_any, detail::operation_of<T>...>(
       detail::to_operation(std::forward<T>(awaited))...);
 }
 
 /// The same over a range that is not empty, giving a vector.
 template <awaitable_range Range>
-detail::range_gathering_for<detail::take_any, Range> when_any(Range&& awaited) {
+detail::range_combinator_for<detail::take_any, Range> when_any(Range&& awaited) {
   return {std::in_place, awaited};
 }
 

@@ -25,7 +25,7 @@ namespace detail {
 
 /// Unlike `call_operation`, it keeps the function to the end: the children may use its captures.
 template <class F, class... Args>
-class [[nodiscard]] group_operation final : public nursery {
+class [[nodiscard]] group_operation final : public group_state {
   using call = bound_call<F, Args...>;
 
   static auto make_body(call& function, group& children) {
@@ -39,9 +39,9 @@ class [[nodiscard]] group_operation final : public nursery {
  public:
   template <class... Parts>
   explicit group_operation(group_options options, Parts&&... parts)
-      : nursery(options), call_(std::in_place, std::forward<Parts>(parts)...) {}
+      : group_state(options), call_(std::in_place, std::forward<Parts>(parts)...) {}
   group_operation(group_operation&& other)
-      : nursery(static_cast<nursery&&>(other)), call_(std::move(other.call_)) {}
+      : group_state(static_cast<group_state&&>(other)), call_(std::move(other.call_)) {}
   ~group_operation() = default;
 
   value_type value() { return body_.value(); }
@@ -55,7 +55,7 @@ class [[nodiscard]] group_operation final : public nursery {
   bool start() override { return launch(body_); }
 
   call call_;
-  group children_{*this};
+  group children_ = access::make<group>(static_cast<group_state&>(*this));
   call_operation<body_maker> body_{std::in_place, body_maker{this}};
 };
 

@@ -20,10 +20,10 @@ namespace detail {
 // A job takes no virtual time, so it should be over before any has passed. But it may be waiting
 // for this very thread, so each gets one second of real time at most.
 inline void let_pool_jobs_finish(scheduler& owner) {
-  const mailbox& inbox = *owner.inbox;
-  if (std::exchange(owner.jobs_waited_for, inbox.jobs_sent) == inbox.jobs_sent) return;
+  const mailbox& mail = *owner.mail();
+  if (!owner.take_new_jobs()) return;
   const time_point give_up = clock::now() + std::chrono::seconds(1);
-  while (inbox.jobs_back != inbox.jobs_sent && clock::now() < give_up)
+  while (mail.jobs_back != mail.jobs_sent && clock::now() < give_up)
     std::this_thread::sleep_for(std::chrono::microseconds(50));
 }
 
@@ -34,13 +34,13 @@ inline void let_pool_jobs_finish(scheduler& owner) {
 template <class Rep, class Period>
 void advance_clock(std::chrono::duration<Rep, Period> length) {
   detail::scheduler& owner = detail::scheduler::current();
-  if (!owner.virtual_time) throw usage_error("rondo: advance_clock needs virtual time");
+  if (!owner.has_virtual_time()) throw usage_error("rondo: advance_clock needs virtual time");
   const duration step = detail::saturate(length);
   if (step < duration::zero()) throw usage_error("rondo: advance_clock cannot go back");
   detail::let_pool_jobs_finish(owner);
   // The very last moment stands for never.
-  owner.virtual_now =
-      std::min(detail::saturating_add(owner.virtual_now, step), time_point::max() - duration(1));
+  owner.set_virtual_now(
+      std::min(detail::saturating_add(owner.now(), step), time_point::max() - duration(1)));
 }
 
 namespace detail {

@@ -10,23 +10,23 @@
 namespace rondo {
 namespace detail {
 
-class [[nodiscard]] sleep_operation final : public operation, private timer_entry {
+class [[nodiscard]] sleep_operation final : public operation,
+                                            private timer_entry,
+                                            public ref_control<sleep_operation> {
  public:
   explicit sleep_operation(expiry end) noexcept : end_(end) {}
-
-  /// The same sleep, but not keeping the loop alive. If the loop ends first it never resumes.
-  [[nodiscard]] sleep_operation unref() && noexcept {
-    ref_ = false;
-    return std::move(*this);
-  }
 
   [[nodiscard]] std::string describe() const override {
     return ref_ ? "sleep" : "an unref'd sleep";
   }
 
  private:
+  friend ref_control;
+
+  void set_ref(bool ref) noexcept { ref_ = ref; }
+
   bool start() override {
-    loop().timers.arm(*this, end_.resolve(loop()));
+    loop().timers().arm(*this, end_.resolve(loop()));
     keep_alive(ref_);
     return false;
   }

@@ -11,21 +11,22 @@ namespace rondo {
 namespace detail {
 
 template <operation_type Inner>
-class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private timer_entry {
+class [[nodiscard]] timeout_operation final : public wrapper<Inner>,
+                                              private timer_entry,
+                                              public ref_control<timeout_operation<Inner>> {
  public:
   timeout_operation(expiry end, Inner&& inner) : wrapper<Inner>(std::move(inner)), end_(end) {}
 
-  /// The same, but the timeout does not itself keep the loop alive.
-  [[nodiscard]] timeout_operation unref() && {
-    ref_ = false;
-    return std::move(*this);
-  }
-
  private:
+  friend ref_control<timeout_operation>;
+
+  /// Of the timeout alone, not of the inner operation.
+  void set_ref(bool ref) noexcept { ref_ = ref; }
+
   [[nodiscard]] const char* label() const noexcept override { return "with_timeout"; }
 
   bool start() override {
-    this->loop().timers.arm(*this, end_.resolve(this->loop()));
+    this->loop().timers().arm(*this, end_.resolve(this->loop()));
     this->keep_alive(ref_ && !this->cancel_requested());
     return wrapper<Inner>::start();
   }
@@ -38,9 +39,9 @@ class [[nodiscard]] timeout_operation final : public wrapper<Inner>, private tim
 
   void on_due() noexcept override {
     expired_ = true;
-    this->loop().timing_out = true;
+    this->loop().set_timing_out(true);
     on_cancel();
-    this->loop().timing_out = false;
+    this->loop().set_timing_out(false);
   }
 
   void on_inner_finished() noexcept override {

@@ -38,7 +38,7 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
     if (cancelled_) return;
     fired_ = false;
     const bool was_armed = armed();
-    host.timers.arm(*this, period_.after(host.now()));
+    host.timers().arm(*this, period_.after(host.now()));
     if (!was_armed) update_waiters();
   }
 
@@ -79,7 +79,7 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
 
   void on_due() noexcept override {
     const ref_ptr<timer_state> alive(this);
-    if (repeat_ != repeat::never) owner()->timers.arm(*this, next_due(owner()->now()));
+    if (repeat_ != repeat::never) owner()->timers().arm(*this, next_due(owner()->now()));
     fired_ = waiters_.empty();
     firing_.splice_back(waiters_);
     while (operation* const next = firing_.pop_front()) next->finish_now();
@@ -115,7 +115,7 @@ class timer_wait final : public operation {
 /// What `timer` and `interval` share. Awaiting one gives true when it fires, and false once it is
 /// cancelled or destroyed. A firing that nobody awaited is kept, once.
 template <class Self>
-class timer_handle {
+class timer_handle : public ref_control<Self, timer_handle<Self>> {
  public:
   /// Starts the period again from now, also after a firing, and drops a kept firing.
   void refresh() { state_->refresh(); }
@@ -133,15 +133,12 @@ class timer_handle {
 
   /// Whether awaiting it keeps the loop alive. Unawaited, it never does.
   [[nodiscard]] bool has_ref() const { return state_->has_ref(); }
-  void ref() { state_->set_ref(true); }
-  void unref() & { state_->set_ref(false); }
-  [[nodiscard]] Self unref() && {
-    unref();
-    return std::move(static_cast<Self&>(*this));
-  }
 
  private:
   friend Self;
+  friend ref_control<Self, timer_handle>;
+
+  void set_ref(bool ref) { state_->set_ref(ref); }
 
   timer_handle(delay period, timer_state::repeat mode)
       : state_(make_owned<timer_state>(period, mode)) {}

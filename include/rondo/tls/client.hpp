@@ -10,6 +10,7 @@
 #include <memory>
 #include <optional>
 #include <rondo/core/task.hpp>
+#include <rondo/net/connector.hpp>
 #include <rondo/net/tcp_stream.hpp>
 #include <rondo/tls/identity.hpp>
 #include <rondo/tls/settings.hpp>
@@ -108,14 +109,37 @@ class client_context {
 /// which is a name or an address. A failure or a cancellation closes `lower`.
 template <rondo::stream Next>
 task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context) {
-  return internal::establish(std::move(lower), context.settings_,
-                             context.make_connection(std::string(host)), std::string(host));
+  using internal::stream_maker;
+  return stream_maker::establish(stream_maker::make(std::move(lower), context.settings_,
+                                                    context.make_connection(std::string(host)),
+                                                    std::string(host)));
 }
 
 /// The same over a new TCP connection.
 inline task<stream<>> connect(std::string host, std::uint16_t port, client_context context) {
   tcp_stream socket = co_await tcp_stream::connect(host, port);
   co_return co_await tls::connect(std::move(socket), host, context);
+}
+
+namespace internal {
+
+inline task<any_stream> connect_through(const rondo::connector& lower, const origin& to,
+                                        const client_context& context) {
+  any_stream connected = co_await lower(to);
+  if (!to.is_secure) co_return std::move(connected);
+  stream<any_stream> secured = co_await tls::connect(std::move(connected), to.host, context);
+  co_return any_stream(std::move(secured));
+}
+
+}  // namespace internal
+
+/// Connects through `lower`, and puts TLS on the connections to secure origins.
+[[nodiscard]] inline rondo::connector connector(client_context context,
+                                                rondo::connector lower = tcp_connector()) {
+  return rondo::connector::with_tls(
+      [context = std::move(context), lower = std::move(lower)](const origin& to) {
+        return internal::connect_through(lower, to, context);
+      });
 }
 
 }  // namespace rondo::tls

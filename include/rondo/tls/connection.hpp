@@ -5,7 +5,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <memory>
+#include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
@@ -33,13 +35,24 @@ class connection {
   connection(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl, std::string peer)
       : next(std::move(lower)), tls(std::move(context), std::move(ssl)), peer_(std::move(peer)) {}
 
-  static task<> handshake(pointer self) {
+  /// Makes the handshake in the caller's task.
+  static task<> establish(pointer self) {
     const result<> done =
         co_await as_result(with_timeout(self->tls.context().handshake_timeout, self->negotiate()));
     self->require(done.error(), "handshake with");
+    self->established = true;
+  }
+
+  /// Makes it in a job, so that several tasks can wait for it and be cancelled.
+  static task<> handshake(pointer self) {
+    if (self->established) co_return;
+    if (!self->handshake_) self->handshake_ = spawn(try_establish, self);
+    co_await *self->handshake_;
+    if (self->handshake_failure_) std::rethrow_exception(self->handshake_failure_);
   }
 
   static task<std::size_t> read(pointer self, mutable_bytes into) {
+    if (!self->established) co_await handshake(self);
     permit turn = self->reading_.try_lock();
     if (!turn) turn = co_await self->reading_.lock();
     std::size_t count = 0;
@@ -51,6 +64,7 @@ class connection {
   }
 
   static task<buffer> receive(pointer self) {
+    if (!self->established) co_await handshake(self);
     permit turn = self->reading_.try_lock();
     if (!turn) turn = co_await self->reading_.lock();
     buffer plain;
@@ -65,6 +79,7 @@ class connection {
   static task<> write(pointer self, const_bytes bytes) {
     permit turn = self->writing_.try_lock();
     if (!turn) turn = co_await self->writing_.lock();
+    if (!self->established) co_await handshake(self);
     self->require_writable("write to");
     if (self->finished_) self->require(make_error_code(std::errc::broken_pipe), "write to");
     while (!bytes.empty()) {
@@ -83,6 +98,7 @@ class connection {
 
   static task<> shutdown(pointer self) {
     const permit turn = co_await self->writing_.lock();
+    if (!self->established) co_await handshake(self);
     self->require_writable("shutdown to");
     if (!std::exchange(self->finished_, true)) {
       self->tls.finish();
@@ -99,29 +115,31 @@ class connection {
 
   static task<bool> close_gracefully(pointer self, delay limit) {
     const closer at_the_end(*self);
-    const result<> done = co_await as_result(with_timeout(limit, say_goodbye(self)));
+    const result<> done = co_await as_result(with_timeout(limit, exchange_close_notify(self)));
     co_return done.has_value();
   }
 
   auto close() {
     open = false;
+    if (handshake_) handshake_->cancel();
     if constexpr (requires { next.close(); }) return next.close();
   }
 
   void notify_and_close() {
-    // Taking the socket comes first, since that is what refuses a forked child or another thread.
-    const unique_fd socket = next.release();
-    open = false;
-    if (!socket || torn_ || std::exchange(finished_, true)) return;
-    tls.finish();
-    const buffer records = tls.take_output();
-    if (!tls.failure())
-      ::send(socket.get(), records.data(), records.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    // A write of nothing refuses a forked child or another thread, before the engine is touched.
+    static_cast<void>(next.try_write({}));
+    if (open && established && !torn_ && !std::exchange(finished_, true)) {
+      tls.finish();
+      const buffer records = tls.take_output();
+      if (!tls.failure()) static_cast<void>(next.try_write(records));
+    }
+    static_cast<void>(close());
   }
 
   Next next;
   engine tls;
   bool open = true;
+  bool established = false;
 
  private:
   // Three whole records, which with their overhead fit a pooled block.
@@ -136,6 +154,18 @@ class connection {
    private:
     connection& closed_;
   };
+
+  // Nobody may be left to await this, so it keeps its failure.
+  static task<> try_establish(pointer self) {
+    try {
+      co_await establish(self);
+    } catch (const cancelled&) {
+      self->handshake_failure_ =
+          std::make_exception_ptr(error(errc::closed, "TLS handshake with " + self->peer_));
+    } catch (...) {
+      self->handshake_failure_ = std::current_exception();
+    }
+  }
 
   static std::size_t decrypt(const pointer& self, mutable_bytes into) {
     self->require(self->open ? std::error_code() : errc::closed, "read from");
@@ -165,7 +195,7 @@ class connection {
     self->answering_ = false;
   }
 
-  static task<> say_goodbye(pointer self) {
+  static task<> exchange_close_notify(pointer self) {
     co_await shutdown(self);
     buffer dropped = co_await receive(self);
     while (dropped) dropped = co_await receive(self);
@@ -219,6 +249,8 @@ class connection {
   }
 
   std::string peer_;
+  std::optional<job<>> handshake_;
+  std::exception_ptr handshake_failure_;
   mutex reading_;
   mutex writing_;
   bool torn_ = false;

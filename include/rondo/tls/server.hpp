@@ -76,7 +76,7 @@ class server_context {
 
  private:
   template <rondo::stream Next>
-  friend task<stream<Next>> accept(Next lower, const server_context& context);
+  friend stream<Next> accept_lazily(Next lower, const server_context& context);
 
   struct shared : internal::settings {
     explicit shared(const server_options& options)
@@ -121,16 +121,23 @@ class server_context {
   std::shared_ptr<shared> shared_;
 };
 
-/// Gives a `tls::stream` over `lower`, once the client has completed the handshake. A failure or a
-/// cancellation closes `lower`.
+/// Gives a `tls::stream` over `lower` at once. Its first use makes the handshake.
 template <rondo::stream Next>
-task<stream<Next>> accept(Next lower, const server_context& context) {
+stream<Next> accept_lazily(Next lower, const server_context& context) {
   std::string peer = "a client";
   if constexpr (requires { lower.peer_address().to_string(); })
     peer = lower.peer_address().to_string();
   internal::ssl_ptr ssl = context.shared_->make_connection();
   ::SSL_set_accept_state(ssl.get());
-  return internal::establish(std::move(lower), context.shared_, std::move(ssl), std::move(peer));
+  return internal::stream_maker::make(std::move(lower), context.shared_, std::move(ssl),
+                                      std::move(peer));
+}
+
+/// Gives a `tls::stream` over `lower`, once the client has completed the handshake. A failure or a
+/// cancellation closes `lower`.
+template <rondo::stream Next>
+task<stream<Next>> accept(Next lower, const server_context& context) {
+  return internal::stream_maker::establish(tls::accept_lazily(std::move(lower), context));
 }
 
 }  // namespace rondo::tls

@@ -13,6 +13,7 @@
 #include <rondo/base/clock.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/stream.hpp>
+#include <rondo/lowlevel/operation.hpp>
 #include <rondo/net/tcp_stream.hpp>
 #include <rondo/tls/connection.hpp>
 #include <string>
@@ -21,17 +22,19 @@
 
 namespace rondo::tls {
 
-/// TLS over another stream, which it owns; `tls::connect` and `tls::accept` make one. One task may
-/// read while another writes. Buffers must outlive the await. Closing or destroying it ends its
-/// waiters with `errc::closed`, if the stream below has a `close` that does.
+namespace internal {
+struct stream_maker;
+}
+
+/// TLS over another stream, which it owns; `tls::connect`, `tls::accept` and `tls::listener` make
+/// one. One task may read while another writes. Buffers must outlive the await. Closing or
+/// destroying it ends its waiters with `errc::closed`, if the stream below has a `close` that does.
 template <rondo::stream Next = tcp_stream>
-class stream {
+class stream : public lowlevel::ref_control<stream<Next>> {
   using connection = internal::connection<Next>;
 
  public:
   stream() noexcept = default;
-  explicit stream(std::shared_ptr<connection> established) noexcept
-      : state_(std::move(established)) {}
   stream(stream&&) noexcept = default;
   stream& operator=(stream other) noexcept {
     std::swap(state_, other.state_);
@@ -43,6 +46,11 @@ class stream {
     } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
     }
   }
+
+  /// Waits for the handshake of a stream from a `tls::listener`, as its first read or write also
+  /// does. Cancelling leaves the handshake running.
+  task<> handshake() { return connection::handshake(state()); }
+  [[nodiscard]] bool is_established() const { return state()->established; }
 
   /// Reads up to `into.size()` bytes; 0 means that the peer has sent close_notify. An end without
   /// that fails with `errc::unexpected_end`. Cancelling loses no bytes.
@@ -65,7 +73,7 @@ class stream {
   /// Closes at once too, but first sends close_notify if the socket has room for it and no write
   /// is unfinished.
   void notify_and_close()
-    requires std::same_as<Next, tcp_stream>
+    requires requires(Next& below) { below.try_write(const_bytes()); }
   {
     state()->notify_and_close();
   }
@@ -85,17 +93,18 @@ class stream {
     return tls.has_input() || tls.peer_finished() || tls.failure();
   }
 
+  /// Whether it, or the stream below, holds something for the next read.
+  [[nodiscard]] bool has_input() const {
+    if constexpr (requires { next_layer().has_input(); })
+      if (next_layer().has_input()) return true;
+    return has_buffered_input();
+  }
+
   /// Whether waiting on it keeps the loop alive.
   [[nodiscard]] bool has_ref() const
-    requires rondo::detail::has_ref_members<Next>
+    requires lowlevel::has_ref_members<Next>
   {
     return next_layer().has_ref();
-  }
-  void ref() { next_layer().ref(); }
-  void unref() & { next_layer().unref(); }
-  [[nodiscard]] stream unref() && {
-    unref();
-    return std::move(*this);
   }
 
   /// For its addresses and options, and not to read or write.
@@ -135,6 +144,13 @@ class stream {
   }
 
  private:
+  friend internal::stream_maker;
+  friend lowlevel::ref_control<stream>;
+
+  explicit stream(std::shared_ptr<connection> state) noexcept : state_(std::move(state)) {}
+
+  void set_ref(bool keeps_alive) { keeps_alive ? next_layer().ref() : next_layer().unref(); }
+
   [[nodiscard]] const std::shared_ptr<connection>& state() const {
     if (!state_) throw usage_error("rondo: a TLS stream was used while empty, or after a move");
     return state_;
@@ -145,14 +161,21 @@ class stream {
 
 namespace internal {
 
-template <rondo::stream Next>
-task<stream<Next>> establish(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl,
-                             std::string peer) {
-  auto state = std::make_shared<connection<Next>>(std::move(lower), std::move(context),
-                                                  std::move(ssl), std::move(peer));
-  co_await connection<Next>::handshake(state);
-  co_return stream<Next>(std::move(state));
-}
+struct stream_maker {
+  /// Its handshake has not begun.
+  template <rondo::stream Next>
+  static stream<Next> make(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl,
+                           std::string peer) {
+    return stream<Next>(std::make_shared<connection<Next>>(std::move(lower), std::move(context),
+                                                           std::move(ssl), std::move(peer)));
+  }
+
+  template <rondo::stream Next>
+  static task<stream<Next>> establish(stream<Next> fresh) {
+    co_await connection<Next>::establish(fresh.state_);
+    co_return std::move(fresh);
+  }
+};
 
 }  // namespace internal
 }  // namespace rondo::tls

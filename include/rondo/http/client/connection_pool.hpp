@@ -1,0 +1,146 @@
+#pragma once
+
+#include <algorithm>
+#include <deque>
+#include <iterator>
+#include <memory>
+#include <optional>
+#include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/job.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/client/options.hpp>
+#include <rondo/http/h1/client_connection.hpp>
+#include <rondo/http/url.hpp>
+#include <rondo/net/connector.hpp>
+#include <rondo/sync/semaphore.hpp>
+#include <rondo/time/sleep.hpp>
+#include <rondo/time/timeout.hpp>
+#include <string>
+#include <utility>
+
+namespace rondo::http::internal {
+
+/// Makes connections, and keeps those that are idle. It keeps nothing alive.
+class connection_pool : public std::enable_shared_from_this<connection_pool> {
+ public:
+  connection_pool(const client_options& limits, connector dial)
+      : options(limits), turns(limits.max_connections), dial_(std::move(dial)) {
+    if (limits.max_connections == 0) throw usage_error("rondo: max_connections cannot be 0");
+  }
+  connection_pool(connection_pool&&) = delete;
+  ~connection_pool() {
+    try {
+      if (sweeping_) sweeper_.cancel();
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): a forked child just lets go.
+    }
+  }
+
+  /// The one that was used last, or null.
+  [[nodiscard]] connection_ptr take(const std::string& origin) {
+    while (true) {
+      const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), origin, &entry::origin);
+      if (found == idle_.rend()) return nullptr;
+      connection_ptr connection = std::move(found->connection);
+      idle_.erase(std::next(found).base());
+      if (connection->is_quiet()) return connection;
+    }
+  }
+
+  void keep(std::string origin, connection_ptr connection) {
+    connection->input().trim();
+    idle_.push_back({std::move(origin), std::move(connection), options.idle_timeout.after(now())});
+    if (idle_.size() > options.max_idle_connections) idle_.pop_front();
+    if (!std::exchange(sweeping_, true)) sweeper_ = spawn_background(sweep, weak_from_this());
+  }
+
+  /// Holds the turn of a response until its body is first read. If that does not happen soon, the
+  /// turn is released: the program may be waiting for the other requests, as in a `when_all`.
+  [[nodiscard]] std::shared_ptr<permit> park(permit turn) {
+    auto parked = std::make_shared<permit>(std::move(turn));
+    parked_.push_back({parked, now() + parking_time});
+    if (parking_timer_.done())
+      parking_timer_ = spawn_background(release_parked, weak_from_this(), parked_.front().expiry);
+    return parked;
+  }
+
+  task<connection_ptr> connect(const url& to) const {
+    if (to.is_secure() && !dial_.has_tls())
+      throw error(make_error_code(std::errc::protocol_not_supported),
+                  "reach " + to.origin() + " without rondo::https::client");
+    try {
+      task<any_stream> dialling = dial_({to.host(), to.port(), to.is_secure()});
+      any_stream stream = co_await with_timeout(options.connect_timeout, std::move(dialling));
+      co_return std::make_unique<client_connection>(std::move(stream), options.write_timeout);
+    } catch (const error& failure) {
+      if (failure.code() != rondo::errc::timed_out) throw;
+      throw error(failure.code(), "connect to " + to.origin());
+    }
+  }
+
+  const client_options options;
+  semaphore turns;
+
+ private:
+  struct entry {
+    std::string origin;
+    connection_ptr connection;
+    time_point expiry;
+  };
+
+  struct parked_turn {
+    std::weak_ptr<permit> turn;
+    time_point expiry;
+  };
+
+  static constexpr std::chrono::milliseconds parking_time{50};
+
+  static task<> release_parked(std::weak_ptr<connection_pool> pool, time_point first) {
+    for (std::optional next = first; next;) {
+      co_await sleep_until(*next).unref();
+      const std::shared_ptr<connection_pool> self = pool.lock();
+      next = self ? self->release_expired() : std::nullopt;
+    }
+  }
+
+  // Says when the next will expire.
+  std::optional<time_point> release_expired() {
+    for (; !parked_.empty(); parked_.pop_front()) {
+      const std::shared_ptr<permit> turn = parked_.front().turn.lock();
+      if (turn && parked_.front().expiry > now()) return parked_.front().expiry;
+      if (turn) turn->release();
+    }
+    return std::nullopt;
+  }
+
+  // Closes what has expired, and says when the next will. Nothing once none is left.
+  static std::optional<time_point> expire(const std::weak_ptr<connection_pool>& pool,
+                                          time_point moment) {
+    const std::shared_ptr<connection_pool> self = pool.lock();
+    if (!self) return std::nullopt;
+    while (!self->idle_.empty() && self->idle_.front().expiry <= moment) self->idle_.pop_front();
+    self->sweeping_ = !self->idle_.empty();
+    if (!self->sweeping_) return std::nullopt;
+    return self->idle_.front().expiry;
+  }
+
+  static task<> sweep(std::weak_ptr<connection_pool> pool) {
+    try {
+      while (const std::optional<time_point> next = expire(pool, now()))
+        co_await sleep_until(*next).unref();
+    } catch (const cancelled&) {
+      expire(pool, time_point::max());
+      throw;
+    }
+  }
+
+  connector dial_;
+  /// Oldest first.
+  std::deque<entry> idle_;
+  std::deque<parked_turn> parked_;
+  job<> parking_timer_;
+  job<> sweeper_;
+  bool sweeping_ = false;
+};
+
+}  // namespace rondo::http::internal

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <rondo/core/task.hpp>
+#include <rondo/io/any_stream.hpp>
+#include <rondo/net/drain_signal.hpp>
+#include <rondo/net/socket_address.hpp>
+#include <rondo/sync/event.hpp>
+
+namespace rondo::http {
+
+/// What a request knows of its connection. By itself it stands for none, as in a test.
+class connection_info {
+ public:
+  connection_info() noexcept = default;
+  connection_info(connection_info&&) = delete;
+  virtual ~connection_info() = default;
+
+  /// These two are null if there is none.
+  [[nodiscard]] virtual const any_stream* stream() const noexcept { return nullptr; }
+  [[nodiscard]] virtual const drain_signal* drain() const noexcept { return nullptr; }
+
+  [[nodiscard]] virtual std::optional<socket_address> peer_address() const { return std::nullopt; }
+
+  /// See `request::disconnected`.
+  virtual task<> disconnected() { return wait_forever(); }
+
+  static task<> wait_forever() {
+    const event never;
+    co_await never;
+  }
+};
+
+}  // namespace rondo::http

@@ -1,0 +1,218 @@
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <rondo/core/task.hpp>
+#include <rondo/fs/file.hpp>
+#include <rondo/http/files/conditions.hpp>
+#include <rondo/http/files/media_type.hpp>
+#include <rondo/http/files/open_beneath.hpp>
+#include <rondo/http/request.hpp>
+#include <rondo/http/response.hpp>
+#include <rondo/pool/thread_pool.hpp>
+#include <rondo/time/sleep.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <utility>
+
+namespace rondo::http {
+
+struct file_options {
+  /// The file that stands for its folder; empty for none. Folders are never listed.
+  std::string_view index = "index.html";
+  /// Whether names that begin with a dot are served. `.well-known` always is.
+  bool hidden_files = false;
+};
+static_assert(std::is_trivially_copyable_v<file_options>);
+
+/// A handler for the files under a folder, with ranges and conditional requests. It serves what the
+/// route's final `*` stands for, or else the whole path. Nothing outside the folder can be reached,
+/// by `..` or by a symbolic link.
+class static_files {
+ public:
+  /// Throws unless `root` is a folder. It is looked up for each request, so it may be a link that
+  /// moves from one release to the next.
+  explicit static_files(const fs::path& root, file_options options = {})
+      : index_(options.index), hidden_files_(options.hidden_files) {
+    std::error_code fault;
+    if (!std::filesystem::is_directory(root, fault))
+      throw error(fault ? fault : make_error_code(std::errc::not_a_directory),
+                  "serve the files in " + root.native());
+    if (index_.find('/') != internal::npos)
+      throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
+    root_ = std::filesystem::absolute(root);
+    disk_ = internal::local_disk_of(root_);
+  }
+
+  task<response> operator()(request& asked) const {
+    if (asked.method() != "GET" && asked.method() != "HEAD")
+      co_return response::standard(405).with("Allow", "GET, HEAD");
+    std::optional<fs::path> name = to_file_name(wanted_part(asked));
+    const bool wants_index = asked.path().ends_with('/');
+    if (!name || (wants_index && index_.empty())) co_return response::standard(404);
+    if (wants_index) *name /= index_;
+    if (name->empty()) co_return add_slash(asked);
+    opened_file file;
+    if (!load_if_cached(*name, file)) file = co_await threads().run(load, root_, *name);
+    // Its lease has now been called in, and the kernel breaks it if the holder takes long.
+    while (file.failure == EWOULDBLOCK) {
+      co_await sleep(std::chrono::milliseconds(5));
+      file = co_await threads().run(load, root_, *name);
+    }
+    if (file.failure != 0) co_return explain(file.failure, *name);
+    if (S_ISDIR(file.status.st_mode) && !wants_index) co_return add_slash(asked);
+    if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
+    co_return present(asked, *name, std::move(file));
+  }
+
+ private:
+  struct opened_file : internal::found_file {
+    /// All of it, if it is so small that copying it costs less than `sendfile` would.
+    buffer bytes;
+  };
+
+  // Not those of `blocking`, which the program's slow jobs may all have taken.
+  [[gnu::visibility("default")]] static const thread_pool& threads() {
+    static const thread_pool pool("rondo-static", 4);
+    return pool;
+  }
+
+  // Trades a small file's descriptor for its bytes. False if they could not all be read.
+  static bool read_if_small(opened_file& file, bool may_wait) {
+    constexpr off_t small = 32 * 1024;
+    if (!S_ISREG(file.status.st_mode) || file.status.st_size > small) return true;
+    const auto size = static_cast<std::size_t>(file.status.st_size);
+    const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
+    const int fd = file.descriptor.get();
+    const ssize_t count =
+        may_wait ? ::preadv(fd, &into, 1, 0) : ::preadv2(fd, &into, 1, 0, RWF_NOWAIT);
+    if (count != file.status.st_size) return false;
+    file.bytes.commit(size);
+    file.descriptor.reset();
+    return true;
+  }
+
+  static opened_file load(const fs::path& root, const fs::path& name) {
+    opened_file file{internal::open_beneath(root, name), {}};
+    if (file.descriptor) read_if_small(file, true);
+    return file;
+  }
+
+  // A trip to a worker thread and back costs as much as all the rest of a request.
+  bool load_if_cached(const fs::path& name, opened_file& file) const {
+    if (disk_) file = {internal::open_beneath_if_cached(root_, name, *disk_), {}};
+    return file.descriptor && read_if_small(file, false);
+  }
+
+  static std::string_view wanted_part(const request& asked) {
+    std::string_view part = asked.path();
+    if (asked.route().find('*') != internal::npos)
+      internal::match_path(asked.route(), asked.path(),
+                           [&part](std::string_view, std::string_view value) { part = value; });
+    if (asked.route().find("/*") == internal::npos) internal::skip(part, "/");
+    return part;
+  }
+
+  // A file has one spelling only, so that a route which guards a folder cannot be walked around.
+  [[nodiscard]] std::optional<fs::path> to_file_name(std::string_view part) const {
+    fs::path name;
+    while (!part.empty()) {
+      const std::string segment = percent_decode(internal::take_until(part, '/'));
+      const bool hidden = segment.starts_with('.') && segment != ".well-known";
+      if (segment.empty() || segment == "." || segment == ".." || (hidden && !hidden_files_) ||
+          segment.find_first_of(std::string_view("/\0", 2)) != internal::npos)
+        return std::nullopt;
+      name /= segment;
+    }
+    return name;
+  }
+
+  // Relative, so that it can lead to no other host, and is right behind a proxy.
+  static response add_slash(const request& asked) {
+    std::string location = "./";
+    location.append(asked.path().substr(asked.path().rfind('/') + 1)).push_back('/');
+    if (!asked.query_string().empty()) location.append("?").append(asked.query_string());
+    return response::redirect(location, 301);
+  }
+
+  static response explain(int failure, const fs::path& name) {
+    if (failure == EACCES || failure == EPERM) return response::standard(403);
+    if (failure == ENOENT || failure == ENOTDIR || failure == ELOOP || failure == ENAMETOOLONG)
+      return response::standard(404);
+    throw error(failure, std::system_category(), "open " + internal::quote(name.native()));
+  }
+
+  static internal::validators validators_of(const struct stat& status) {
+    namespace chrono = std::chrono;
+    // Builds may pin the time of modification, but nothing can pin that of the inode's last change.
+    const auto version = std::to_array<std::int64_t>(
+        {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
+         status.st_ctim.tv_nsec, status.st_size, static_cast<std::int64_t>(status.st_ino)});
+    const std::size_t digest =
+        std::hash<std::string_view>()(const_bytes(&version, sizeof version).view());
+    std::string tag = "\"";
+    tag.append(internal::numeral(digest, 16)).push_back('"');
+
+    // A date before the web's is such a pin. One in this very second could be the next version's
+    // too, so the second before is given out, which will not match later.
+    constexpr chrono::sys_seconds first_real_date = chrono::sys_days(chrono::year(1990) / 1 / 1);
+    const chrono::sys_seconds modified{chrono::seconds(status.st_mtim.tv_sec)};
+    const chrono::sys_seconds last_second{chrono::seconds(std::time(nullptr) - 1)};
+    return {tag, std::min(modified, last_second),
+            modified >= first_real_date && modified <= last_second};
+  }
+
+  static task<> send_range(body_writer& body, fs::file source, internal::byte_range range) {
+    co_await body.send_file(source, range.offset, range.count);
+  }
+
+  static response with_content(const fs::path& name, opened_file file, internal::byte_range range) {
+    const std::string_view type = media_type(name.native());
+    if (!file.descriptor && range.count == file.bytes.size())
+      return {200, std::move(file.bytes), type};
+    if (!file.descriptor) return {200, file.bytes.view().substr(range.offset, range.count), type};
+    return response::stream(send_range, fs::file::adopt(std::move(file.descriptor), name), range)
+        .with("Content-Type", type)
+        .with("Content-Length", internal::numeral(range.count));
+  }
+
+  static response present(const request& asked, const fs::path& name, opened_file file) {
+    const auto size = static_cast<std::uint64_t>(file.status.st_size);
+    const internal::validators current = validators_of(file.status);
+    const int verdict = internal::check_preconditions(asked.headers(), current);
+    if (verdict == 304) return response(304).with("ETag", current.tag);
+    if (verdict != 200) return response::standard(verdict);
+    std::optional<internal::byte_range> range;
+    if (asked.method() == "GET") range = internal::choose_range(asked.headers(), current, size);
+    if (range && range->count == 0)
+      return response::standard(416).with("Content-Range", "bytes */" + std::to_string(size));
+    response reply =
+        with_content(name, std::move(file), range.value_or(internal::byte_range{0, size}));
+    reply.headers()
+        .add("ETag", current.tag)
+        .add("Last-Modified", format_date(current.modified))
+        .add("Accept-Ranges", "bytes")
+        .add("X-Content-Type-Options", "nosniff");
+    if (!range) return reply;
+    return std::move(reply).with_status(206).with(
+        "Content-Range", "bytes " + std::to_string(range->offset) + '-' +
+                             std::to_string(range->offset + range->count - 1) + '/' +
+                             std::to_string(size));
+  }
+
+  fs::path root_;
+  std::string index_;
+  bool hidden_files_;
+  std::optional<dev_t> disk_;
+};
+
+}  // namespace rondo::http

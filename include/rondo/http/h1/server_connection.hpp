@@ -1,0 +1,140 @@
+#pragma once
+
+#include <concepts>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/core/as_result.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/h1/session.hpp>
+#include <rondo/http/server/idle_list.hpp>
+#include <rondo/http/server/service.hpp>
+#include <rondo/io/any_stream.hpp>
+#include <rondo/io/stream.hpp>
+#include <rondo/lowlevel/operation.hpp>
+#include <rondo/net/server.hpp>
+#include <rondo/time/timeout.hpp>
+#include <system_error>
+#include <utility>
+
+namespace rondo::http::internal {
+
+/// The server's side of an HTTP/1.1 connection. It is in one of two states:
+///
+///   idle  a `receive` waits, and an `idle_list` has the deadline. There is no task and no buffer.
+///   busy  a `session` task answers what was received, and says whether to go back to idle.
+template <rondo::stream Stream>
+class server_connection final : public lowlevel::server::connection, private idle_list::member {
+ public:
+  server_connection(Stream&& peer, service& shared)
+      : connection(peer), shared_(shared), peer_(std::move(peer)) {}
+
+ private:
+  using receive_operation =
+      lowlevel::operation_of<decltype(rondo::receive(std::declval<Stream&>()))>;
+
+  // Its conversion lets `emplace` make the operation in place.
+  struct receive_maker {
+    operator receive_operation() const {
+      if constexpr (std::same_as<decltype(rondo::receive(peer)), receive_operation>)
+        return rondo::receive(peer);
+      else
+        return lowlevel::to_operation(rondo::receive(peer));
+    }
+
+    Stream& peer;
+  };
+
+  struct busy_task : lowlevel::pooled {
+    explicit busy_task(task<bool> body) : running(std::move(body)) {}
+
+    lowlevel::operation_of<task<bool>> running;
+  };
+
+  lowlevel::operation* next() override {
+    if (receive_) return after_idle();
+    if (busy_) {
+      const std::unique_ptr<busy_task> ended = std::move(busy_);
+      if (ended->running.failed()) report(ended->running.failure());
+      if (!ended->running.succeeded() || !ended->running.value()) return nullptr;
+    }
+    receive_.emplace(receive_maker{peer_});
+    deadlines().add(*this);
+    return &*receive_;
+  }
+
+  lowlevel::operation* after_idle() {
+    deadlines().remove(*this);
+    buffer received = receive_->succeeded() ? receive_->value() : buffer();
+    const bool failed = receive_->failed();
+    if (failed && !receive_->error_code()) report_unless_system_error();
+    receive_.reset();
+    if (received) {
+      is_new_ = false;
+      return start(session::run(std::ref(peer_), std::move(received), shared_));
+    }
+    if (owner().is_stopping()) return nullptr;
+    if (failed || is_in_handshake()) {
+      shared_.count_disconnect();
+      return nullptr;
+    }
+    // Closing is all the goodbye that a socket needs.
+    if constexpr (requires { peer_.release(); })
+      return nullptr;
+    else
+      return start(shutdown_stream());
+  }
+
+  lowlevel::operation* start(task<bool> body) {
+    busy_ = std::make_unique<busy_task>(std::move(body));
+    return &busy_->running;
+  }
+
+  // Under TLS this sends close_notify.
+  task<bool> shutdown_stream() {
+    static_cast<void>(
+        co_await as_result(with_timeout(shared_.options.drain_grace, peer_.shutdown())));
+    co_return false;
+  }
+
+  // A peer's failures are routine. Anything else that a stream throws ends the connection with a
+  // report.
+  void report_unless_system_error() const {
+    try {
+      std::rethrow_exception(receive_->failure());
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+
+  [[nodiscard]] bool is_in_handshake() const {
+    if constexpr (requires { peer_.is_established(); }) return !peer_.is_established();
+    return false;
+  }
+
+  [[nodiscard]] idle_list& deadlines() const noexcept {
+    return is_new_ ? shared_.awaiting_first_request : shared_.awaiting_next_request;
+  }
+
+  void on_idle_timeout() noexcept override { receive_->cancel(); }
+
+  lowlevel::operation* current() noexcept override {
+    if (busy_) return &busy_->running;
+    return receive_ ? &*receive_ : nullptr;
+  }
+
+  void close() noexcept override {
+    deadlines().remove(*this);
+    receive_.reset();
+    [[maybe_unused]] const Stream closed = std::move(peer_);
+  }
+
+  bool is_new_ = true;
+  service& shared_;
+  Stream peer_;
+  std::optional<receive_operation> receive_;
+  std::unique_ptr<busy_task> busy_;
+};
+
+}  // namespace rondo::http::internal
