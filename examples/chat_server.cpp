@@ -74,7 +74,7 @@ rondo::task<> arrive(rondo::tcp_stream& peer, room& chat, std::uint64_t id, std:
                                  peer.write("* your line is over 4096 bytes; goodbye\n"));
 }
 
-rondo::task<> attend(rondo::tcp_stream peer, room* chat) {
+rondo::task<> handle_connection(rondo::tcp_stream peer, room* chat) {
   const std::uint64_t id = ++chat->guests;
   const std::string name = "guest" + std::to_string(id);
   [[maybe_unused]] const auto ended = co_await rondo::as_result(
@@ -85,7 +85,7 @@ rondo::task<> attend(rondo::tcp_stream peer, room* chat) {
 rondo::task<> chat_server(rondo::endpoint address) {
   auto listener = example::listen(address);
   room chat;
-  co_await rondo::serve(listener, attend, &chat);
+  co_await rondo::serve(listener, handle_connection, &chat);
 }
 
 int start(example::command_line& arguments) {

@@ -178,7 +178,7 @@ rondo::task<> discard_input(rondo::tcp_stream& peer) {
   }
 }
 
-rondo::task<> attend(rondo::tcp_stream peer, store* data) {
+rondo::task<> handle_connection(rondo::tcp_stream peer, store* data) {
   session conversation(*data);
   while (const rondo::buffer received = co_await peer.receive()) {
     for (std::string_view input = received; !input.empty();) {
@@ -196,7 +196,7 @@ rondo::task<> attend(rondo::tcp_stream peer, store* data) {
 
 rondo::task<> kv_server(rondo::endpoint address, store* data) {
   auto listener = example::listen(address);
-  co_await rondo::serve(listener, attend, data);
+  co_await rondo::serve(listener, handle_connection, data);
 }
 
 int start(example::command_line& flags) {

@@ -146,4 +146,5 @@ VIRTUAL_TEST("a write queue sends what one turn added in one write, and keeps a 
   output.append("lost");
   co_await output.await_flushed();
   CHECK(output.failure() == std::errc::broken_pipe);
+  co_await output.stop();
 }

@@ -394,3 +394,26 @@ LOOP_TEST("the last duplicate of a listener to be closed answers those who wait"
   }
   co_await serving;
 }
+
+LOOP_TEST("serve calls the accept of a listener's subclass, and still knows its peers' resets") {
+  struct greeter : rondo::tcp_listener {
+    task<rondo::tcp_stream> accept() {
+      rondo::tcp_stream peer = co_await tcp_listener::accept();
+      co_await peer.write("hello");
+      co_return std::move(peer);
+    }
+  };
+  greeter listener{test::listen_on_loopback()};
+  rondo::serve_stats stats;
+  auto serving =
+      rondo::spawn([&] { return rondo::serve(listener, {.stats = &stats}, test::echo); });
+  auto client = co_await rondo::tcp_stream::connect(listener.local_address());
+  const rondo::buffer greeting = co_await rondo::with_timeout(5s, client.receive());
+  CHECK(greeting);
+  client.reset();
+  while (stats.accepted == 0 || stats.active > 0) co_await rondo::sleep(1ms);
+  listener.close();
+  co_await serving;
+  CHECK(stats.disconnects == 1);
+  CHECK(stats.failures == 0);
+}

@@ -47,7 +47,7 @@ class file_request : public request, public work {
 
   /// The file, or the folder that relative paths start from.
   int fd = AT_FDCWD;
-  /// It goes to a worker thread even where there is a ring.
+  /// Sends the request to a worker thread even on io_uring.
   bool needs_worker = false;
   /// A read on a file system that says when it would have to wait, and so may be tried on the
   /// loop's thread.

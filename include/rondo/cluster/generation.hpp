@@ -28,7 +28,7 @@ class generation {
 
   /// Every place has had a worker that got ready.
   event established;
-  /// It could not be established, or has since given up on every place.
+  /// Set if the generation never got ready, or has stopped replacing all of its workers.
   event failed;
   /// Setting it drains the workers.
   event retired;

@@ -37,7 +37,7 @@ class worker_process {
     const exit_status status = co_await process_.wait();
     if (!terminated_ || !status.success()) warn(status.to_string());
     leaving.set();
-    // Its last messages may keep this object for long.
+    // Unread messages from the worker may keep this object alive for long.
     terminated_ = true;
     process_ = {};
     status_ = {};
@@ -62,7 +62,7 @@ class worker_process {
   const unsigned id;
   const message_link::pointer messages;
   event ready;
-  /// It is draining, or has ended.
+  /// Set once the worker is draining, or has ended.
   event leaving;
   time_point leaving_since = time_point::max();
   bool killed = false;

@@ -101,7 +101,7 @@ class observer : public list_hook<observer> {
  public:
   /// The loop enters `which`, or within it starts or stops waiting.
   virtual void on_turn(phase which, bool waiting) noexcept = 0;
-  /// These two nest.
+  /// Calls of these two may nest.
   virtual void on_resume(const std::source_location& /*function*/) noexcept {}
   virtual void on_suspend() noexcept {}
 

@@ -11,7 +11,8 @@ class notifier {
  public:
   class [[nodiscard]] wait_operation final : public operation {
    public:
-    wait_operation(wait_queue<>& queue, const char* what, bool is_cancellable) noexcept
+    /// With no `queue` it is over at once.
+    wait_operation(wait_queue<>* queue, const char* what, bool is_cancellable) noexcept
         : queue_(queue), what_(what), is_cancellable_(is_cancellable) {
       if (!is_cancellable) start_even_if_cancelled();
     }
@@ -20,15 +21,15 @@ class notifier {
 
    private:
     bool start() override {
-      queue_.push_back(*this);
-      return false;
+      if (queue_ != nullptr) queue_->push_back(*this);
+      return queue_ == nullptr;
     }
 
     void on_cancel() noexcept override {
       if (is_cancellable_) operation::on_cancel();
     }
 
-    wait_queue<>& queue_;
+    wait_queue<>* queue_;
     const char* what_;
     bool is_cancellable_;
   };
@@ -40,11 +41,11 @@ class notifier {
   }
 
   /// `what` is its line in a task dump.
-  wait_operation wait(const char* what) noexcept { return {waiters_, what, true}; }
+  wait_operation wait(const char* what) noexcept { return {&waiters_, what, true}; }
 
-  /// For a cleanup that is sure to be notified soon.
-  wait_operation wait_even_if_cancelled(const char* what) noexcept {
-    return {waiters_, what, false};
+  /// For a cleanup that is sure to be notified soon, if it `must_wait`. It cannot be cancelled.
+  wait_operation wait_in_cleanup(bool must_wait, const char* what) noexcept {
+    return {must_wait ? &waiters_ : nullptr, what, false};
   }
 
   void notify() noexcept {

@@ -28,7 +28,7 @@ class timer_entry : public list_hook<timer_entry> {
  private:
   friend class timer_queue;
   time_point due_;
-  /// Its place in the order of arming.
+  /// The timer's place in the order of arming.
   std::uint64_t turn_ = 0;
   /// One that was filed in the same slot a little earlier, and may be gone. Only for prefetching.
   const void* earlier_ = nullptr;

@@ -57,7 +57,7 @@ class phase_wait : public operation, public ref_control<phase_wait> {
 
   phase phase_;
   bool ref_ = true;
-  /// It is among its queue's `refs`.
+  /// Whether this wait is counted in its queue's `refs`.
   bool counted_ = false;
 };
 

@@ -51,7 +51,7 @@ struct named_descriptor {
 
   /// -1 if it is another process's.
   int number = -1;
-  /// It may be a log, which must not be emptied.
+  /// The destination may be a log, which must not be truncated.
   bool appends = true;
 };
 

@@ -73,7 +73,7 @@ class stored_content {
   [[nodiscard]] std::string_view view() const noexcept { return view_; }
 
  private:
-  // It is held apart so that a response is cheap to move.
+  // The bytes are held apart, so that a response is cheap to move.
   struct owner : lowlevel::pooled {
     owner(buffer&& given_bytes, std::string&& given_text) noexcept
         : bytes(std::move(given_bytes)), text(std::move(given_text)) {}

@@ -215,7 +215,7 @@ class io_operation : public operation, protected socket_request {
     return true;
   }
 
-  // These two are true if the operation is over.
+  // `pump` and `absorb` give true if the operation is over.
   bool pump() noexcept {
     while (!must_stop()) {
       keep_alive(holds_loop());

@@ -115,11 +115,11 @@ class write_queue {
     while (!failure_) co_await changed_.wait("wait for a write to fail");
   }
 
-  /// Cancels the background write that `is_flushing`, and waits for its end. This allocates nothing
+  /// Cancels any background write, and waits for its end. This allocates nothing
   /// and cannot be cancelled.
   [[nodiscard]] awaitable_of<void> auto stop() {
     flusher_.cancel();
-    return stopped_.wait_even_if_cancelled("wait for a write to be cancelled");
+    return stopped_.wait_in_cleanup(is_flushing_, "wait for a write to be cancelled");
   }
 
  private:

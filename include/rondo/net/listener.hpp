@@ -74,12 +74,13 @@ class listener_view {
   std::shared_ptr<Listener> listener_;
 };
 
-/// A view of `listening`. One from the listener's own `borrow` may outlive it, and then sees it as
-/// closed.
+/// A view of `listening`. One from the listener's own static `borrow` may outlive it, and then sees
+/// it as closed. That function takes only its exact class, since a subclass may have another
+/// `accept`.
 template <listener Listener>
 [[nodiscard]] listener auto borrow(Listener& listening) {
-  if constexpr (requires { listening.borrow(); })
-    return listening.borrow();
+  if constexpr (requires { Listener::borrow(listening); })
+    return Listener::borrow(listening);
   else
     return listener_view<Listener>(listening);
 }

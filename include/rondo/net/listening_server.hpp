@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <exception>
 #include <new>
+#include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
@@ -69,10 +70,22 @@ class listening_server : public server {
       }
     }
     begin_drain();
-    while (auto left = listener_.take_backlog()) {
+    for (bool more = true; more;) {
       while (is_full()) co_await vacancy();
-      admit(std::move(*left));
+      more = admit_from_backlog();
     }
+  }
+
+  // False once there is none left.
+  bool admit_from_backlog() {
+    try {
+      std::optional<stream_type> left = listener_.take_backlog();
+      if (!left) return false;
+      admit(std::move(*left));
+    } catch (const std::bad_alloc&) {
+      report(std::current_exception());
+    }
+    return true;
   }
 
   void admit(stream_type peer) {
@@ -84,13 +97,17 @@ class listening_server : public server {
   }
 
   void survive_accept_failure(std::error_code code, bool first_in_a_row) {
-    const std::string what = "accept on " + listener_.name();
     // Any other, such as EMFILE or a firewall's EPERM, may be gone by the next connection.
     const bool listener_is_broken = code == std::errc::bad_file_descriptor ||
                                     code == std::errc::invalid_argument ||
                                     code == std::errc::not_a_socket;
-    if (listener_is_broken) throw error(code, what);
-    if (first_in_a_row) report(std::make_exception_ptr(error(code, what)));
+    if (!listener_is_broken && !first_in_a_row) return;
+    try {
+      throw error(code, "accept on " + listener_.name());
+    } catch (const std::exception&) {
+      if (listener_is_broken) throw;
+      report(std::current_exception());
+    }
   }
 
   borrowed_listener<Listener> listener_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <concepts>
 #include <cstddef>
 #include <deque>
 #include <memory>
@@ -46,7 +47,9 @@ class memory_listener {
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->is_open(); }
 
   /// See `lowlevel::borrow`.
-  [[nodiscard]] auto borrow() const;
+  [[nodiscard]] static auto borrow(std::same_as<memory_listener> auto& self) {
+    return lowlevel::listener_view(self.state_);
+  }
 
  private:
   class state : public std::enable_shared_from_this<state> {
@@ -112,7 +115,5 @@ class memory_listener {
 
   std::shared_ptr<state> state_;
 };
-
-inline auto memory_listener::borrow() const { return lowlevel::listener_view<state>(state_); }
 
 }  // namespace rondo

@@ -72,6 +72,7 @@ class server : public detail::operation, private detail::waiter, private detail:
     explicit connection(Stream& peer) {
       if constexpr (requires { unclaimed_state_or_null(rondo::lowest_layer(peer)); })
         socket_ = unclaimed_state_or_null(rondo::lowest_layer(peer));
+      if (socket_ != nullptr && socket_->history.used) on_first_use(*socket_);
     }
 
     /// Takes the outcome of the last operation, if there was one, and gives the next. Null ends

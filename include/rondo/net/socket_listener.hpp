@@ -113,8 +113,8 @@ class listener_handle : public io_handle<Self, listener_state> {
   }
 
   /// See `lowlevel::borrow`.
-  [[nodiscard]] socket_listener_view<Stream> borrow() {
-    return socket_listener_view<Stream>(this->state());
+  [[nodiscard]] static socket_listener_view<Stream> borrow(std::same_as<Self> auto& self) {
+    return socket_listener_view<Stream>(state_of(self));
   }
 
  protected:

@@ -21,7 +21,7 @@ class unix_address {
   /// The longest name, in bytes.
   static constexpr std::size_t max_length = sizeof(sockaddr_un::sun_path) - 1;
 
-  /// That of a socket that is not bound.
+  /// The address of a socket that is not bound.
   unix_address() noexcept = default;
 
   template <std::convertible_to<std::filesystem::path> Path>

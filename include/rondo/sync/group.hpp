@@ -42,7 +42,7 @@ class group_state : public operation, private waiter {
     }
 
     group_state& parent_;
-    /// Its spawner's, while it waits its turn.
+    /// The spawner's context, held while the child is queued.
     ref_ptr<context> context_;
   };
 

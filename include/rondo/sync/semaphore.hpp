@@ -31,7 +31,7 @@ class permit_pool final : public ref_counted, public loop_bound {
 
   [[nodiscard]] std::size_t available() const noexcept { return available_; }
 
-  /// Nobody jumps the queue.
+  /// Waiters are served in order, so a free permit is not taken while any waits.
   [[nodiscard]] bool try_take(std::size_t count) noexcept {
     if (closed_ || !waiting_.empty() || available_ < count) return false;
     available_ -= count;
@@ -127,7 +127,7 @@ class [[nodiscard]] acquire_operation final : public permit_request {
 
   void on_cancel() noexcept override {
     operation::on_cancel();
-    // Those behind may want fewer.
+    // The waiters behind this one may need fewer permits.
     pool_->give(0);
   }
 

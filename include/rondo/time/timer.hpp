@@ -93,7 +93,7 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
   bool fired_ = false;
   bool cancelled_ = false;
   wait_queue<> waiters_;
-  /// Those that this firing has yet to resume.
+  /// The waiters that this firing has yet to resume.
   wait_queue<> firing_;
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <optional>
 #include <rondo/core/task.hpp>
@@ -28,7 +29,7 @@ class listener {
   [[nodiscard]] Lower& next_layer() const noexcept { return *lower_; }
 
   // See `lowlevel::listener_view`.
-  [[nodiscard]] listener borrow() const { return *this; }
+  [[nodiscard]] static listener borrow(std::same_as<listener> auto& self) { return self; }
   [[nodiscard]] std::string name() const { return view_.name(); }
   [[nodiscard]] auto closed() { return view_.closed(); }
   void keep_backlog(std::size_t count) noexcept { view_.keep_backlog(count); }

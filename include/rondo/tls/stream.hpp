@@ -162,7 +162,7 @@ class stream : public lowlevel::ref_control<stream<Next>> {
 namespace internal {
 
 struct stream_maker {
-  /// Its handshake has not begun.
+  /// Gives a stream whose handshake has not begun.
   template <rondo::stream Next>
   static stream<Next> make(Next lower, std::shared_ptr<const settings> context, ssl_ptr ssl,
                            std::string peer) {

@@ -10,13 +10,12 @@
 
 namespace rondo::http::internal {
 
-using output_queue = lowlevel::write_queue<any_stream>;
-
 /// Puts the framing on one body, and holds it to its Content-Length.
 class body_encoder {
  public:
   /// `message` is "request" or "response", for errors.
-  body_encoder(output_queue& output, framing body, const char* message) noexcept
+  body_encoder(lowlevel::write_queue<any_stream>& output, framing body,
+               const char* message) noexcept
       : output_(output), framing_(body), message_(message) {}
 
   /// Throws if `count` more bytes would be too many.
@@ -59,7 +58,7 @@ class body_encoder {
   [[nodiscard]] bool is_chunked() const noexcept { return framing_.by == framing::kind::chunked; }
   [[nodiscard]] bool is_sized() const noexcept { return framing_.by == framing::kind::sized; }
 
-  output_queue& output_;
+  lowlevel::write_queue<any_stream>& output_;
   framing framing_;
   const char* message_;
   std::uint64_t written_ = 0;

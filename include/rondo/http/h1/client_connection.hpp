@@ -33,8 +33,8 @@ class client_connection {
   }
 
   [[nodiscard]] any_stream& stream() noexcept { return state_->stream; }
-  [[nodiscard]] input_buffer& input() noexcept { return state_->input; }
-  [[nodiscard]] output_queue& output() noexcept { return state_->output; }
+  [[nodiscard]] lowlevel::read_buffer<any_stream>& input() noexcept { return state_->input; }
+  [[nodiscard]] lowlevel::write_queue<any_stream>& output() noexcept { return state_->output; }
 
   /// False if the server has closed it, or sent something, since the last response.
   [[nodiscard]] bool is_quiet() const { return !state_->stream.has_input(); }
@@ -45,8 +45,8 @@ class client_connection {
         : stream(std::move(connected)), output(stream, write_timeout) {}
 
     any_stream stream;
-    input_buffer input{stream};
-    output_queue output;
+    lowlevel::read_buffer<any_stream> input{stream};
+    lowlevel::write_queue<any_stream> output;
   };
 
   std::shared_ptr<state> state_;

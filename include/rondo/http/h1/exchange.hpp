@@ -64,7 +64,7 @@ class exchange {
  private:
   class response_body final : public incoming_body {
    public:
-    response_body(exchange& owner, input_buffer& input) noexcept
+    response_body(exchange& owner, lowlevel::read_buffer<any_stream>& input) noexcept
         : incoming_body(input, owner.head.body, owner.pool_->options.max_head,
                         owner.pool_->options.max_body),
           owner_(owner) {}
@@ -141,7 +141,7 @@ class exchange {
 
   // Frees the connection at once, however long the program takes to read the body.
   void take_body_if_whole() {
-    input_buffer& input = connection_->input();
+    lowlevel::read_buffer<any_stream>& input = connection_->input();
     std::string_view rest = input.view();
     body_decoder trial(head.body, pool_->options.max_head);
     while (!rest.empty() && !trial.done() && !trial.error()) trial.decode(rest);
@@ -161,7 +161,7 @@ class exchange {
   // False if the connection ended before any of a response came.
   task<bool> attempt() {
     upload_.emplace(asked, *connection_);
-    input_buffer& input = connection_->input();
+    lowlevel::read_buffer<any_stream>& input = connection_->input();
     time_point end = pool_->options.head_timeout.after(now());
     for (int interim = 0; interim <= max_interim_responses; ++interim) {
       response_parser parser(asked.method(), pool_->options.max_head);
@@ -217,7 +217,7 @@ class exchange {
   std::shared_ptr<permit> parked_turn_;
   connection_ptr connection_;
   connection_ptr upgraded_;
-  std::optional<input_buffer> whole_body_;
+  std::optional<lowlevel::read_buffer<any_stream>> whole_body_;
   std::optional<upload> upload_;
   std::optional<response_body> body_;
 };

@@ -13,8 +13,6 @@
 
 namespace rondo::http::internal {
 
-using input_buffer = lowlevel::read_buffer<any_stream>;
-
 /// A body that is decoded from a connection's input.
 class incoming_body : public body_reader {
  public:
@@ -29,7 +27,7 @@ class incoming_body : public body_reader {
   [[nodiscard]] const headers_view trailers() const noexcept final { return decoder_.trailers(); }
 
  protected:
-  incoming_body(input_buffer& input, framing body, std::size_t max_trailers,
+  incoming_body(lowlevel::read_buffer<any_stream>& input, framing body, std::size_t max_trailers,
                 std::size_t max_body) noexcept
       : body_reader(max_body, body.by == framing::kind::sized && body.length == 0),
         input_(input),
@@ -77,7 +75,7 @@ class incoming_body : public body_reader {
     return content;
   }
 
-  input_buffer& input_;
+  lowlevel::read_buffer<any_stream>& input_;
   body_decoder decoder_;
   framing framing_;
   std::uint64_t decoded_ = 0;

@@ -19,8 +19,8 @@ namespace rondo::http::internal {
 /// Asks for the body when it is first wanted, and holds the client to a pace.
 class request_body final : public incoming_body {
  public:
-  request_body(input_buffer& input, output_queue& output, service& shared,
-               const request_head& head) noexcept
+  request_body(lowlevel::read_buffer<any_stream>& input, lowlevel::write_queue<any_stream>& output,
+               service& shared, const request_head& head) noexcept
       : incoming_body(input, head.body, shared.options.max_head, shared.options.max_body),
         input_(input),
         output_(output),
@@ -91,8 +91,8 @@ class request_body final : public incoming_body {
 
   [[nodiscard]] std::string describe() const override { return "read a request body"; }
 
-  input_buffer& input_;
-  output_queue& output_;
+  lowlevel::read_buffer<any_stream>& input_;
+  lowlevel::write_queue<any_stream>& output_;
   const server_options& options_;
   memory_budget::share share_;
   duration behind_{};

@@ -49,7 +49,8 @@ class response_plan {
   }
 
   /// Queues the head, and then `content`. If it throws, it has queued nothing.
-  void write(const response& reply, std::string_view content, output_queue& output) const {
+  void write(const response& reply, std::string_view content,
+             lowlevel::write_queue<any_stream>& output) const {
     const std::string_view fields = reply.headers().text();
     char* const start = output.prepare(max_own_size + fields.size() + content.size());
     char* end = start;

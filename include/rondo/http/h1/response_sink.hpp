@@ -24,7 +24,8 @@ namespace rondo::http::internal {
 /// Sends a response's body on an HTTP/1.1 connection.
 class response_sink final : public body_sink {
  public:
-  response_sink(output_queue& output, framing body, delay write_timeout) noexcept
+  response_sink(lowlevel::write_queue<any_stream>& output, framing body,
+                delay write_timeout) noexcept
       : output_(output), encoder_(output, body, "response"), write_timeout_(write_timeout) {}
 
   void append(std::string_view content) override {
@@ -93,7 +94,7 @@ class response_sink final : public body_sink {
     output_.flush_soon();
   }
 
-  output_queue& output_;
+  lowlevel::write_queue<any_stream>& output_;
   body_encoder encoder_;
   delay write_timeout_;
 };

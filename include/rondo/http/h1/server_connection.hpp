@@ -23,8 +23,9 @@ namespace rondo::http::internal {
 
 /// The server's side of an HTTP/1.1 connection. It is in one of two states:
 ///
-///   idle  a `receive` waits, and an `idle_list` has the deadline. There is no task and no buffer.
-///   busy  a `session` task answers what was received, and says whether to go back to idle.
+///   idle  a `receive` waits, and an `idle_list` has the deadline. On a socket that takes no task
+///   or buffer. busy  a `session` task answers what was received, and says whether to go back to
+///   idle.
 template <rondo::stream Stream>
 class server_connection final : public lowlevel::server::connection, private idle_list::member {
  public:
@@ -35,7 +36,7 @@ class server_connection final : public lowlevel::server::connection, private idl
   using receive_operation =
       lowlevel::operation_of<decltype(rondo::receive(std::declval<Stream&>()))>;
 
-  // Its conversion lets `emplace` make the operation in place.
+  // Converts to the operation, which lets `emplace` make that in place.
   struct receive_maker {
     operator receive_operation() const {
       if constexpr (std::same_as<decltype(rondo::receive(peer)), receive_operation>)
@@ -80,7 +81,7 @@ class server_connection final : public lowlevel::server::connection, private idl
       shared_.count_disconnect();
       return nullptr;
     }
-    // Closing is all the goodbye that a socket needs.
+    // A socket's close already sends FIN. Other streams need a shutdown.
     if constexpr (requires { peer_.release(); })
       return nullptr;
     else

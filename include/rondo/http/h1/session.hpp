@@ -47,16 +47,16 @@ class session final : private connection_info {
         request* const asked = self.begin_request();
         if (asked == nullptr) break;
         try {
-          self.queue(co_await shared.answer(*asked));
+          self.queue(co_await shared.handle_request(*asked));
         } catch (const cancelled&) {
           throw;
         } catch (...) {
           self.queue(error_response(shared.server, asked->body().failure()));
         }
-        if (!self.end_request()) co_await self.complete_request();
+        if (!self.try_end_request()) co_await self.complete_request();
         if (self.has_had_its_turn()) co_await low_priority();
       }
-      if (!self.output_.try_flush() || !self.is_open_ || self.output_.failure())
+      if (!self.output_.try_flush() || !self.keep_alive_ || self.output_.failure())
         co_await self.finish();
     } catch (...) {
       interrupted = std::current_exception();
@@ -64,8 +64,10 @@ class session final : private connection_info {
     // Other tasks may still be using the session.
     if (self.current_) co_await self.current_->body.waits.join();
     if (self.output_.is_flushing()) co_await self.output_.stop();
+    if (interrupted && self.plan_.body.by == framing::kind::until_close && !self.output_.empty())
+      self.is_cut_short_ = true;
     if (interrupted) std::rethrow_exception(interrupted);
-    co_return self.is_open_;
+    co_return self.keep_alive_;
   }
 
   ~session() override {
@@ -95,7 +97,7 @@ class session final : private connection_info {
   // Reading a request.
 
   [[nodiscard]] bool has_input() const noexcept {
-    return is_open_ && !input_.empty() && !output_.failure();
+    return keep_alive_ && !input_.empty() && !output_.failure();
   }
 
   bool parse_head() {
@@ -112,7 +114,7 @@ class session final : private connection_info {
       if (!held.resize(input_.size())) co_return refuse({}, errc::out_of_budget);
       const result<> filled = co_await as_result(with_deadline(end, input_.fill()));
       if (filled && !input_.ended()) continue;
-      is_open_ = false;
+      keep_alive_ = false;
       const std::error_code cause = filled ? input_.failure() : rondo::errc::timed_out;
       if (input_.view().find_first_not_of(crlf) != npos)
         refuse({}, cause ? cause : rondo::errc::unexpected_end);
@@ -123,14 +125,14 @@ class session final : private connection_info {
   // Null if there is none to answer.
   request* begin_request() {
     if (parser_.failed()) refuse(parser_.head().method, parser_.error());
-    if (!is_open_) return nullptr;
+    if (!keep_alive_) return nullptr;
     input_.consume_pinned(parser_.head().size);
     if (!input_.empty() && !turn_end_) turn_end_ = now() + pipelining_slice;
     return &current_.emplace(*this).asked;
   }
 
   void refuse(std::string_view method, std::error_code cause) {
-    is_open_ = false;
+    keep_alive_ = false;
     request_head asked;
     asked.method = method;
     response reply = refusal(cause);
@@ -151,9 +153,8 @@ class session final : private connection_info {
     const bool fits =
         plan_.has_body && !reply.is_streamed() && reply.body().size() <= output_.room();
     plan_.write(reply, fits ? reply.body() : std::string_view(), output_);
-    is_open_ = plan_.keep_alive;
-    plan_.has_body = plan_.has_body && !fits;
-    if (plan_.has_body || reply.has_tunnel()) unsent_.emplace(std::move(reply));
+    keep_alive_ = plan_.keep_alive;
+    if ((plan_.has_body && !fits) || reply.has_tunnel()) unsent_.emplace(std::move(reply));
   }
 
   static void check_tunnel(const request& asked, response& reply) {
@@ -167,7 +168,7 @@ class session final : private connection_info {
   }
 
   // True if the request is over, so that the caller need not suspend.
-  bool end_request() noexcept {
+  bool try_end_request() noexcept {
     if (unsent_ || !current_->body.ended() || current_->body.waits.busy() || output_.room() == 0)
       return false;
     next_request();
@@ -176,12 +177,14 @@ class session final : private connection_info {
 
   task<> complete_request() {
     request_body& body = current_->body;
-    if (plan_.has_body) co_await send_body();
-    if (unsent_ && unsent_->has_tunnel()) co_await run_tunnel();
+    if (unsent_) {
+      task<> rest = unsent_->has_tunnel() ? run_tunnel() : send_body();
+      co_await rest;
+    }
     unsent_.reset();
     output_.flush_now();
-    if (is_open_) is_open_ = body.abandon();
-    if (is_open_) is_open_ = co_await body.skip();
+    if (keep_alive_) keep_alive_ = body.abandon();
+    if (keep_alive_) keep_alive_ = co_await body.skip();
     co_await output_.await_room();
     // Tasks that the handler spawned may still be waiting on the request.
     co_await body.waits.join();
@@ -212,7 +215,7 @@ class session final : private connection_info {
     } catch (const cancelled&) {
       throw;
     } catch (...) {
-      is_open_ = false;
+      keep_alive_ = false;
       report_unless(shared_.server,
                     output_.failure() ? output_.failure() : current_->body.failure());
     }
@@ -239,12 +242,12 @@ class session final : private connection_info {
   task<> finish() {
     co_await output_.await_flushed();
     if (output_.failure()) {
-      is_open_ = false;
+      keep_alive_ = false;
       is_cut_short_ = true;
       if (output_.exception()) std::rethrow_exception(output_.exception());
       shared_.count_disconnect();
     }
-    if (!is_open_ && !is_cut_short_) co_await linger();
+    if (!keep_alive_ && !is_cut_short_) co_await linger();
   }
 
   // Closing with input unread sends a reset, which can destroy the response (RFC 9112 9.6).
@@ -280,15 +283,15 @@ class session final : private connection_info {
   task<> await_disconnect() { co_await when_any(input_.await_end(), output_.await_failure()); }
 
   service& shared_;
-  input_buffer input_;
-  output_queue output_;
+  lowlevel::read_buffer<any_stream> input_;
+  lowlevel::write_queue<any_stream> output_;
   request_parser parser_;
   std::optional<current_request> current_;
   response_plan plan_;
   std::optional<response> unsent_;
   std::optional<time_point> turn_end_;
   /// Whether another request may follow.
-  bool is_open_ = true;
+  bool keep_alive_ = true;
   /// The client must see a reset, because it could not tell a close from a proper end.
   bool is_cut_short_ = false;
 };

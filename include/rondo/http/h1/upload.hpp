@@ -159,7 +159,7 @@ class upload {
   }
 
   const client_request& asked_;
-  output_queue& output_;
+  lowlevel::write_queue<any_stream>& output_;
   framing framing_;
   body_encoder encoder_;
   buffer piece_;

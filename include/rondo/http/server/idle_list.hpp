@@ -19,7 +19,7 @@ class idle_list final : private lowlevel::waiter {
    private:
     friend idle_list;
 
-    /// It has left the list.
+    /// Called once the member has expired and left the list.
     virtual void on_idle_timeout() noexcept = 0;
 
     time_point expiry_;

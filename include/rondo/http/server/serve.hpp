@@ -18,7 +18,7 @@
 namespace rondo::http {
 namespace internal {
 
-/// That of the topmost layer that has one.
+/// The peer address of the topmost layer that has one.
 template <class Stream>
 std::optional<socket_address> peer_address_in(const Stream& layered) {
   if constexpr (requires { socket_address(layered.peer_address()); })
@@ -41,12 +41,12 @@ inline serve_options accept_options(const server_options& options) noexcept {
 }
 
 template <listener Listener>
-class listener_server final : public lowlevel::listening_server<Listener> {
+class http_server final : public lowlevel::listening_server<Listener> {
  public:
   using stream_type = typename Listener::stream_type;
 
-  listener_server(Listener& listening, const server_options& options, handler answer)
-      : listener_server::listening_server("http", accept_options(options), listening),
+  http_server(Listener& listening, const server_options& options, handler answer)
+      : http_server::listening_server("http", accept_options(options), listening),
         shared_(*this, options, std::move(answer), &peer_address_of<stream_type>) {}
 
  private:
@@ -92,7 +92,7 @@ task<> serve(Listener& listening, server_options options, F&& function, Args&&..
   refuse_temporary_closure<F, Args...>();
   // Connections inherit it.
   if (listening.is_open()) internal::report_room_early(rondo::lowest_layer(listening));
-  return lowlevel::run_server(std::make_unique<internal::listener_server<Listener>>(
+  return lowlevel::run_server(std::make_unique<internal::http_server<Listener>>(
       listening, options, handler(std::forward<F>(function), std::forward<Args>(args)...)));
 }
 

@@ -18,7 +18,10 @@ struct service {
 
   service(lowlevel::server& owner, const server_options& limits, handler function,
           address_function address_of) noexcept
-      : server(owner), options(limits), answer(std::move(function)), peer_address_of(address_of) {}
+      : server(owner),
+        options(limits),
+        handle_request(std::move(function)),
+        peer_address_of(address_of) {}
 
   void begin_drain() noexcept {
     awaiting_first_request.restart_with(options.first_request_grace);
@@ -29,7 +32,7 @@ struct service {
 
   lowlevel::server& server;
   const server_options options;
-  const handler answer;
+  const handler handle_request;
   const address_function peer_address_of;
   memory_budget budget{options.max_buffered};
   idle_list awaiting_first_request{options.head_timeout};
