@@ -19,31 +19,34 @@ def diagnostics(source, *flags):
     return ran.stderr or (f"status {ran.returncode}" if ran.returncode else "")
 
 
-def precompiled_prelude(folder):
-    header = Path(folder) / "prelude.hpp"
-    header.write_text(PRELUDE)
+def precompiled(header, text):
+    header.write_text(text)
     subprocess.run([*COMPILER, header, "-o", f"{header}.gch"], check=True)
     return header
 
 
-def samples(page, prelude):
+def samples(page, prelude, http_prelude):
     """A block with includes and a main stands alone. The rest of a page follows the prelude."""
     blocks = re.findall(r"^```cpp\n(.*?)^```", page.read_text(), flags=re.M | re.S)
     whole = [block for block in blocks if "#include" in block and "int main(" in block]
     rest = [block for block in blocks if block not in whole]
     yield from ((block, []) for block in whole)
     if rest:
-        yield "\n".join(rest), ["-include", prelude]
+        source = "\n".join(rest)
+        yield source, ["-include", http_prelude if "#include <rondo/http" in source else prelude]
 
 
 class Compiling(unittest.TestCase):
     @classmethod
     def setUpClass(cls):
-        cls.prelude = precompiled_prelude(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.prelude = precompiled(folder / "prelude.hpp", PRELUDE)
+        cls.http_prelude = precompiled(folder / "http.hpp", PRELUDE + "#include <rondo/http.hpp>\n")
 
     def test_every_sample_in_the_manual_compiles(self):
         pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-        found = [(page.name, *sample) for page in pages for sample in samples(page, self.prelude)]
+        found = [(page.name, *sample) for page in pages
+                 for sample in samples(page, self.prelude, self.http_prelude)]
         self.assertGreater(len(found), 10)
         for name, source, flags in found:
             with self.subTest(name):
@@ -71,7 +74,7 @@ class Compiling(unittest.TestCase):
                     struct header_type { char bytes[4]; };
                     void f(rondo::tcp_stream& peer) {
                       static constexpr header_type header{{1, 0, 0, 0}};
-                      auto made = """ + call + "; }", "-include", self.prelude)
+                      auto made = """ + call + "; }", "-include", self.http_prelude)
                 self.assertIn("write_std_span_of_this_array_for_all_its_bytes", said)
 
     def test_gcc_12_alone_refuses_a_lambda_whose_captures_it_would_destroy_twice(self):
@@ -95,10 +98,14 @@ class Compiling(unittest.TestCase):
         source = start + "".join(
             f"task<> f{number}(std::shared_ptr<int> p) {{ co_await {call}; }}\n"
             for number, call in enumerate(calls))
-        said = diagnostics(source, "-include", self.prelude)
+        said = diagnostics(source, "-include", self.http_prelude)
         self.assertEqual(said.count("error: static assertion failed: Inside a co_await"),
                          len(calls) if affected else 0, said)
         self.assertEqual(said.count("error:"), len(calls) if affected else 0, said)
+
+    def test_a_program_may_use_names_that_other_system_headers_define(self):
+        source = "using namespace rondo; enum verb { ECHO }; void f(group&);"
+        self.assertEqual(diagnostics(source, "-include", self.http_prelude), "")
 
     def test_a_program_may_use_names_that_liburing_leaks(self):
         self.assertEqual(diagnostics("#include <rondo/core.hpp>\nconstexpr int BLOCK_SIZE = 1;"), "")

@@ -9,5 +9,4 @@
 #include <rondo/io/readiness.hpp>
 #include <rondo/io/stdio.hpp>
 #include <rondo/io/stream.hpp>
-#include <rondo/io/terminal.hpp>
 #include <rondo/io/writer.hpp>

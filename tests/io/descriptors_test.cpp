@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <rondo/fs.hpp>
 #include <rondo/io.hpp>
+#include <rondo/io/terminal.hpp>
 #include <rondo/sync.hpp>
 #include <span>
 #include <thread>

@@ -12,6 +12,7 @@
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/core/yield.hpp>
 #include <rondo/net/listener.hpp>
 #include <rondo/net/server.hpp>
 #include <rondo/sync/when_any.hpp>
@@ -62,6 +63,8 @@ class listening_server : public server {
       if (peer) {
         pause = 1ms;
         admit(std::move(*peer));
+        // What that connection has set off, such as a close of the listener, comes before the next.
+        co_await next_tick();
       } else if (listener_.is_open()) {
         survive_accept_failure(peer.error(), pause == 1ms);
         // The connection stays in the backlog, so trying again at once would spin.

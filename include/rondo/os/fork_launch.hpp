@@ -1,7 +1,6 @@
 #pragma once
 
 #include <fcntl.h>
-#include <grp.h>
 #include <spawn.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
