@@ -8,6 +8,7 @@
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/as_result.hpp>
+#include <rondo/core/job.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/reader.hpp>
 #include <rondo/net/unix_stream.hpp>

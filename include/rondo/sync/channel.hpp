@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <rondo/base/ref_ptr.hpp>
+#include <rondo/core/closure_check.hpp>
 #include <rondo/core/operation.hpp>
 #include <rondo/core/owned_state.hpp>
 #include <rondo/core/scheduler.hpp>

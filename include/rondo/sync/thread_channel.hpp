@@ -8,6 +8,7 @@
 #include <mutex>
 #include <optional>
 #include <rondo/base/mailbox.hpp>
+#include <rondo/core/closure_check.hpp>
 #include <rondo/core/operation.hpp>
 #include <rondo/sync/channel_core.hpp>
 #include <string>

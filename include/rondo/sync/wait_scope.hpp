@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/awaitable.hpp>
 #include <string>
 #include <utility>

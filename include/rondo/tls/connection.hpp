@@ -13,7 +13,9 @@
 #include <rondo/base/error.hpp>
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/core/as_result.hpp>
+#include <rondo/core/job.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/core/yield.hpp>
 #include <rondo/io/stream.hpp>
 #include <rondo/sync/mutex.hpp>
 #include <rondo/time/timeout.hpp>
