@@ -30,8 +30,7 @@ rondo::task<> fail() {
 rondo::task<> catch_two_failures() {
   try {
     co_await rondo::when_all(rondo::shield(fail()), rondo::shield(fail()));
-  } catch (
-      const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): the program has dealt with it.
+  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): it is dealt with.
   }
 }
 

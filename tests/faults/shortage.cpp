@@ -10,7 +10,7 @@
 #include "faults.hpp"
 
 extern "C" void* __real__Znwm(std::size_t size);
-extern "C" void* __wrap__Znwm(std::size_t size) {
+extern "C" [[gnu::visibility("default")]] void* __wrap__Znwm(std::size_t size) {
   ++faults::so_far.allocations;
   if (faults::allocations.refuses()) throw std::bad_alloc();
   return __real__Znwm(size);

@@ -36,7 +36,8 @@ task<test::trace> failures_of(T awaited) {
 }  // namespace
 
 extern "C" [[noreturn]] void __real___cxa_throw(void* thrown, void* type, void (*destroy)(void*));
-extern "C" [[noreturn]] void __wrap___cxa_throw(void* thrown, void* type, void (*destroy)(void*)) {
+extern "C" [[noreturn, gnu::visibility("default")]] void __wrap___cxa_throw(
+    void* thrown, void* type, void (*destroy)(void*)) {
   ++exceptions_thrown;
   __real___cxa_throw(thrown, type, destroy);
 }

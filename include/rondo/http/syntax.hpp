@@ -85,7 +85,7 @@ inline std::string_view take_value_chars(std::string_view& text) noexcept {
     if (controls != 0) break;
   }
   while (count < text.size() && value_chars.has(text[count])) ++count;
-  const std::string_view taken(text.data(), count);
+  const std::string_view taken(text.begin(), text.begin() + count);
   text.remove_prefix(count);
   return taken;
 }

@@ -60,9 +60,9 @@ class request_parser {
     std::string_view rest = input.substr(0, scanner_.limit());
     const std::string_view line = internal::take_value_chars(rest);
     if (internal::skip(rest, internal::crlf) && parse_line(line) == internal::fine) {
-      const char* const fields = rest.data();
+      const std::string_view fields = rest;
       if (parse_fields(rest) == internal::fine && rest.starts_with(internal::crlf)) {
-        head_.headers = headers_view({fields, rest.data()});
+        head_.headers = headers_view({fields.begin(), rest.begin()});
         head_.size = static_cast<std::size_t>(rest.data() - input.data()) + internal::crlf.size();
         return true;
       }
