@@ -27,6 +27,7 @@ struct borrower {
 rondo::generator<int> descend(int depth, borrower* outer, long& ended) {
   borrower own(outer, ended);
   if (depth == 1) co_yield 7;
+  if (depth == 0) co_return;
   const auto inner = std::make_unique<rondo::generator<int>>(descend(depth - 1, &own, ended));
   while (const auto value = co_await inner->next()) co_yield *value;
 }

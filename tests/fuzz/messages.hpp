@@ -27,6 +27,8 @@ struct outcome {
   std::string text;
   /// What it was taken to mean.
   std::string meaning;
+  /// Of a response. A sloppy one loses this, and may have it back once it is written out cleanly.
+  bool reusable = false;
 };
 
 inline std::size_t take_limit(std::string_view& input) {
@@ -47,8 +49,11 @@ inline std::string spell(http::headers_view fields) {
 
 inline std::string spell(http::framing body, http::headers_view fields) {
   const std::size_t lengths = fields.get_all("Content-Length").size();
-  require(lengths + (fields.contains("Transfer-Encoding") ? 1 : 0) <= 1);
-  require((body.by == http::framing::kind::chunked) == fields.contains("Transfer-Encoding"));
+  const bool is_chunked = fields.has_token("Transfer-Encoding", "chunked");
+  require(lengths + (is_chunked ? 1 : 0) <= 1);
+  require((body.by == http::framing::kind::chunked) == is_chunked);
+  require(is_chunked || !fields.contains("Transfer-Encoding") ||
+          fields.has_token("Transfer-Encoding", "identity"));
   require(body.length == std::stoull(std::string(fields.get("Content-Length").value_or("0"))));
   return std::to_string(static_cast<int>(body.by)) + ' ' + std::to_string(body.length);
 }
@@ -60,11 +65,15 @@ outcome feed(Parser& parser, const pieces& input, Describe describe) {
   for (const std::string_view piece : input) {
     const exact_copy so_far(arrived.append(piece));
     if (!parser.parse(so_far)) continue;
-    outcome ended{true, parser.error(), 0, {}, {}};
+    outcome ended{true, parser.error(), 0, {}, {}, false};
     if (parser.failed()) return ended;
     ended.size = parser.head().size;
-    require(ended.size <= arrived.size() && arrived.substr(0, ended.size).ends_with("\r\n\r\n"));
+    require(ended.size <= arrived.size());
     describe(ended);
+    const std::string_view head = std::string_view(arrived).substr(0, ended.size);
+    const bool may_be_sloppy = std::same_as<Parser, http::response_parser> && !ended.reusable;
+    require(head.ends_with("\r\n\r\n") ||
+            (may_be_sloppy && (head.ends_with("\n\n") || head.ends_with("\n\r\n"))));
     return ended;
   }
   return {};
@@ -79,6 +88,7 @@ void check_parser(std::string_view input, Parse parse) {
   const outcome second = parse({first.text}, http::default_max_head);
   require(second.complete && !second.error && second.size == first.text.size());
   require(second.text == first.text && second.meaning == first.meaning);
+  require(second.reusable || !first.reusable);
 }
 
 inline void request(std::string_view input) {
@@ -108,7 +118,7 @@ inline void response(std::string_view input) {
       require(head.size <= limit && head.status >= 100 && head.status <= 999);
       ended.text = "HTTP/1." + std::to_string(head.minor_version) + ' ' +
                    std::to_string(head.status) + ' ' + head.reason + "\r\n" + spell(head.headers);
-      ended.meaning = head.keep_alive ? "y" : "n";
+      ended.reusable = head.keep_alive;
       if (!http::internal::ends_with_head(method, head.status))
         ended.meaning += spell(head.body, head.headers);
     });
