@@ -105,7 +105,13 @@ class body_reader {
 
   template <class T>
   task<T> then_after_read(task<T> reading) {
-    co_return co_await finally(std::move(reading), after_read());
+    try {
+      co_return co_await finally(std::move(reading), after_read());
+    } catch (const std::bad_alloc&) {
+      // What was read may have gone with the exception, so no later read may succeed.
+      set_failure(std::make_error_code(std::errc::not_enough_memory));
+      throw;
+    }
   }
 
   bool has_content() { return !failure_ && available() > 0; }

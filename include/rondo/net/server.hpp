@@ -103,10 +103,11 @@ class server : public detail::operation, private detail::waiter, private detail:
     void advance() noexcept {
       server& host = owner();
       const detail::context_scope inside(host.loop(), this);
-      while (detail::operation* const step = next_or_report()) {
+      for (bool is_first = true; detail::operation* const step = next_or_report();
+           is_first = false) {
         if (!step->begin(*this, host.stopping_)) return;
-        // Operations that all finish at once must not keep the loop.
-        if (!host.loop().slice().take_step()) return host.loop().run_next_turn(*step);
+        // A run of operations that all finish at once must not keep the loop.
+        if (!is_first && !host.loop().slice().take_step()) return host.loop().run_next_turn(*step);
       }
       close();
       host.remove(*this);
