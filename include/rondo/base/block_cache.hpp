@@ -17,10 +17,7 @@ class block_cache {
   [[nodiscard, gnu::always_inline]] void* allocate(std::size_t size) {
     if (!cached(size)) return ::operator new(size);
     free_list& from = free_list_for(size);
-    if (from.top == nullptr) {
-      if (size > small_limit) turnover += size;
-      return ::operator new(round_up(size));
-    }
+    if (from.top == nullptr) return ::operator new(round_up(size));
     ++from.room;
     return std::exchange(from.top, from.top->below);
   }
@@ -56,8 +53,7 @@ class block_cache {
     for (free_list& each : free_lists_) each.room = 0;
   }
 
-  /// The bytes of large blocks taken from the heap, and of all that were freed to it, since it was
-  /// last reset.
+  /// The bytes freed to the heap since it was last reset.
   std::size_t turnover = 0;
 
 #ifdef __SANITIZE_ADDRESS__

@@ -16,7 +16,10 @@ namespace detail {
 /// itself, so one block that is still in use would keep all that lies below it.
 class heap_trimmer final : private timer_entry {
  public:
-  explicit heap_trimmer(timer_queue& timers) noexcept : timers_(timers) {}
+  explicit heap_trimmer(timer_queue& timers) noexcept : timers_(timers) {
+    // What an earlier loop freed is no burst of this one's.
+    thread_blocks.turnover = 0;
+  }
 
   /// Called in each iteration.
   void poll() noexcept {
