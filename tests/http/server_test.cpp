@@ -169,7 +169,7 @@ LOOP_TEST("the router picks by method and path, and decodes parameters") {
         test::trace{"rondo: the route \"/users/:id\" has no parameter \"name\""});
 }
 
-LOOP_TEST("over any stream, the replies to pipelined requests go out in one write") {
+VIRTUAL_TEST("over any stream, the replies to pipelined requests go out in one write") {
   auto pair = co_await test::connect_pair();
   int writes = 0;
   std::string wire;

@@ -77,7 +77,7 @@ class session final : private connection_info {
 
  private:
   /// How long a client's pipelined requests may keep the loop.
-  static constexpr std::chrono::microseconds pipelining_slice{500};
+  static constexpr std::chrono::milliseconds pipelining_slice{4};
 
   struct current_request {
     explicit current_request(session& owner) noexcept
