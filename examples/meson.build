@@ -12,6 +12,7 @@ foreach name : [
   'tcp_proxy',
   'udp_echo',
   'unref_timer',
+  'websocket_echo',
 ]
   examples += {name: executable(name, name + '.cpp', dependencies: rondo_dep)}
 endforeach

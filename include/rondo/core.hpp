@@ -17,5 +17,6 @@
 #include <rondo/core/loop.hpp>
 #include <rondo/core/run.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/core/task_context.hpp>
 #include <rondo/core/task_local.hpp>
 #include <rondo/core/yield.hpp>

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <concepts>
 #include <rondo/http.hpp>
 #include <rondo/tls.hpp>
+#include <type_traits>
 #include <utility>
 
 namespace rondo::https {
 
 /// `http::serve`, with TLS on every connection. A handshake that fails counts as a disconnect.
 template <listener Listener, class F, class... Args>
-  requires http::request_handler<F, Args...>
 task<> serve(Listener& listening, tls::server_context context, http::server_options options,
              F&& function, Args&&... args) {
   tls::listener secured(listening, std::move(context));
@@ -16,7 +17,7 @@ task<> serve(Listener& listening, tls::server_context context, http::server_opti
 }
 
 template <listener Listener, class F, class... Args>
-  requires http::request_handler<F, Args...>
+  requires(!std::same_as<std::decay_t<F>, http::server_options>)
 task<> serve(Listener& listening, tls::server_context context, F&& function, Args&&... args) {
   return https::serve(listening, std::move(context), http::server_options{},
                       std::forward<F>(function), std::forward<Args>(args)...);

@@ -91,7 +91,7 @@ class capitals final : public http::body_sink {
 
 task<> in_capitals(http::body_writer& body, http::response inner) {
   capitals filter(body);
-  co_await inner.write_body(filter);
+  co_await inner.write_body(filter, body.request());
   co_await filter.await_room();
 }
 

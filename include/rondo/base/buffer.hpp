@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <cstring>
 #include <new>
@@ -55,6 +56,15 @@ class buffer {
     if (bytes.empty()) return;
     std::memcpy(prepare(bytes.size()).data(), bytes.data(), bytes.size());
     end_ += bytes.size();
+  }
+
+  /// Appends all of the pieces, or throws and appends none. They must not lie in this buffer.
+  template <std::convertible_to<std::string_view>... Pieces>
+  [[gnu::always_inline]] void append_all(const Pieces&... pieces) {
+    const std::size_t count = (std::string_view(pieces).size() + ...);
+    char* to = prepare(count).data();
+    ((to = std::copy_n(std::string_view(pieces).data(), std::string_view(pieces).size(), to)), ...);
+    end_ += count;
   }
 
   /// Room for at least `count` more bytes. Fill some and `commit` them.

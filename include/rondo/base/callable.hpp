@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <memory>
+#include <rondo/base/block_cache.hpp>
 #include <type_traits>
 #include <utility>
 
@@ -9,7 +10,7 @@ namespace rondo::detail {
 
 /// A function object of any type. Unlike `std::function`, it takes one that cannot be copied.
 template <class Result, class... Parameters>
-class callable {
+class callable : public pooled {
  public:
   using pointer = std::unique_ptr<callable>;
 

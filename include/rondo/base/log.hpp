@@ -120,9 +120,15 @@ inline void set_log_handler(log_handler handler) {
   detail::installed_log_handler().current.swap(shared);
 }
 
+/// Whether a line counts against stderr's limit on lines a second.
+enum class log_rate : std::uint8_t { limited, unlimited };
+
 /// Adds one line to rondo's log, from any thread. Control characters are escaped.
-inline void write_log(log_level level, std::string_view text) noexcept {
-  detail::log_line(level, {text});
+inline void write_log(log_level level, std::string_view text,
+                      log_rate rate = log_rate::limited) noexcept {
+  using detail::stderr_log;
+  detail::log_line(level, {text},
+                   rate == log_rate::limited ? stderr_log::write : stderr_log::write_at_any_rate);
 }
 
 }  // namespace rondo

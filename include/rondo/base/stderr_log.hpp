@@ -40,10 +40,11 @@ class [[gnu::visibility("default")]] stderr_log {
 
   /// `entry` is one or more whole lines.
   static void write(std::string_view entry) noexcept {
-    if (within_rate() && writer::backlog() < max_backlog)
-      write_now(entry);
-    else
-      count_dropped(1);
+    within_rate() ? write_at_any_rate(entry) : count_dropped(1);
+  }
+
+  static void write_at_any_rate(std::string_view entry) noexcept {
+    writer::backlog() < max_backlog ? write_now(entry) : count_dropped(1);
   }
 
   /// For a process that is about to end: `entry` is exempt from the limits, and is waited for

@@ -42,6 +42,8 @@ class body_reader {
   task<std::string> read_all() { return read_all(max_body_); }
   task<std::string> read_all(std::size_t limit) { return guarded(gather(limit)); }
 
+  [[nodiscard]] std::size_t max_body() const noexcept { return max_body_; }
+
   /// The size of the whole body, if the head gave it.
   [[nodiscard]] virtual std::optional<std::uint64_t> length() const noexcept = 0;
 
@@ -75,6 +77,9 @@ class body_reader {
 
   /// The operation and its subject, for errors.
   [[nodiscard]] virtual std::string describe() const = 0;
+
+  /// Whether a failure is a `request_error`, and not the fault of a server that was asked.
+  [[nodiscard]] virtual bool is_request() const noexcept { return true; }
 
   /// Whether `read_all` may hold that many bytes.
   virtual bool may_hold(std::size_t /*size*/) noexcept { return true; }
@@ -173,6 +178,7 @@ class body_reader {
 
   [[noreturn]] void fail(std::error_code code) {
     set_failure(code);
+    if (is_request()) throw request_error(failure_, describe());
     throw error(failure_, describe());
   }
 

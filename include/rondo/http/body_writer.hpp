@@ -3,10 +3,13 @@
 #include <cstdint>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/http/body_sink.hpp>
 #include <rondo/http/headers.hpp>
+#include <rondo/http/request.hpp>
+#include <rondo/sync/finally.hpp>
 #include <rondo/sync/mutex.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <string_view>
@@ -43,10 +46,28 @@ class body_writer {
   /// Sent at the end of a chunked body, and otherwise dropped.
   [[nodiscard]] headers& trailers() noexcept { return trailers_; }
 
- private:
-  friend class response;
+  /// Whether a write has stopped part-way, or is part-way now.
+  [[nodiscard]] bool is_torn() const noexcept { return torn_; }
 
-  body_writer(body_sink& sink, wait_scope& waits) : sink_(sink), waits_(waits) {}
+  /// The request that this body answers.
+  [[nodiscard]] http::request& request() const noexcept { return request_; }
+
+  /// Runs `producer(body_writer&)` with a writer for `sink`, and ends the body.
+  template <async_invocable<body_writer&> F>
+  static task<> run(body_sink& sink, http::request& asked, F& producer) {
+    body_writer writer(sink, asked);
+    // Tasks that the producer spawned may still be waiting on the writer.
+    co_await finally(writer.produce(producer), writer.waits_.join());
+  }
+
+ private:
+  body_writer(body_sink& sink, http::request& asked) : sink_(sink), request_(asked) {}
+
+  template <async_invocable<body_writer&> F>
+  task<> produce(F& producer) {
+    co_await producer(*this);
+    co_await shutdown();
+  }
 
   task<> write_in_turn(const_bytes bytes) {
     const permit turn = co_await turn_.lock();
@@ -86,7 +107,8 @@ class body_writer {
   }
 
   body_sink& sink_;
-  wait_scope& waits_;
+  http::request& request_;
+  wait_scope waits_;
   headers trailers_;
   mutex turn_;
   bool torn_ = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <rondo/base/error.hpp>
 #include <stdexcept>
 #include <string>
@@ -32,6 +33,13 @@ enum class errc : std::uint8_t {
   unanswered,
   out_of_budget,
   proxy_refused,
+  bad_multipart,
+  bad_boundary,
+  bad_part_head,
+  part_head_too_large,
+  too_many_parts,
+  not_a_form,
+  bad_encoding,
 };
 
 /// A handler throws this to answer with `status`, and with `text` as plain text. It is not
@@ -46,6 +54,13 @@ class [[gnu::visibility("default")]] status_error : public std::runtime_error {
 
  private:
   int status_;
+};
+
+/// A request's body could not be read, through the client's fault or a limit. If a handler lets it
+/// escape, the client gets the status for its code, and it is not reported as a failure.
+class [[gnu::visibility("default")]] request_error : public error {
+ public:
+  using error::error;
 };
 
 namespace internal {
@@ -78,6 +93,14 @@ constexpr fault explain(errc code) noexcept {
     case errc::too_many_redirects: return {502, "Too many redirects"};
     case errc::insecure_redirect: return {502, "Redirected from https to http"};
     case errc::proxy_refused: return {502, "The proxy refused the tunnel"};
+    case errc::bad_multipart:
+      return {400, "A multipart body lacks a boundary line, or has a malformed one"};
+    case errc::bad_boundary: return {400, "Missing or malformed boundary in Content-Type"};
+    case errc::bad_part_head: return {400, "A part has a malformed head, or no name"};
+    case errc::part_head_too_large: return {413, "The head of a part is too large"};
+    case errc::too_many_parts: return {413, "The form has too many fields"};
+    case errc::not_a_form: return {415, "The Content-Type is not that of the expected form"};
+    case errc::bad_encoding: return {502, "Malformed or truncated compressed content"};
     case errc::unanswered:
       return {502,
               "The connection closed without a response; the request was sent and may have taken "
@@ -98,7 +121,7 @@ class errc_category final : public std::error_category {
 [[gnu::visibility("default")]] inline const errc_category errc_category_instance;
 
 /// The status that refuses a request which could not be read for this reason.
-inline int status_for(std::error_code code) noexcept {
+inline int refusal_status(std::error_code code) noexcept {
   if (code.category() == errc_category_instance)
     return explain(static_cast<errc>(code.value())).status;
   if (code == std::errc::not_enough_memory || code == std::errc::no_buffer_space) return 503;
@@ -106,6 +129,19 @@ inline int status_for(std::error_code code) noexcept {
 }
 
 }  // namespace internal
+
+/// The status that the server answers with if a handler throws this.
+[[nodiscard]] inline int status_for(const std::exception_ptr& failure) noexcept {
+  try {
+    if (failure) std::rethrow_exception(failure);
+  } catch (const status_error& chosen) {
+    return chosen.status();
+  } catch (const request_error& fault) {
+    return internal::refusal_status(fault.code());
+  } catch (...) {  // NOLINT(bugprone-empty-catch): all else is the server's fault.
+  }
+  return 500;
+}
 
 inline std::error_code make_error_code(errc value) noexcept {
   return {static_cast<int>(value), internal::errc_category_instance};

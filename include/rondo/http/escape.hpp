@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <rondo/http/syntax.hpp>
 #include <string>
@@ -14,6 +16,17 @@ inline void append_escape(std::string& to, char byte) {
   constexpr std::string_view hex = "0123456789ABCDEF";
   const auto value = static_cast<unsigned char>(byte);
   to.append({'%', hex[value / 16], hex[value % 16]});
+}
+
+inline std::string escape_all_but(const char_set& plain, std::string_view text) {
+  std::string escaped;
+  for (const char each : text) {
+    if (plain.has(each))
+      escaped += each;
+    else
+      append_escape(escaped, each);
+  }
+  return escaped;
 }
 
 /// Escapes what is neither in `plain` nor an escape already.
@@ -36,14 +49,28 @@ inline std::string decode_form_text(std::string_view text) {
 
 /// Makes any text fit to be one segment of a path, or a name or a value in a query.
 [[nodiscard]] inline std::string percent_encode(std::string_view text) {
-  std::string escaped;
-  for (const char each : text) {
-    if (internal::unreserved.has(each))
-      escaped += each;
-    else
-      internal::append_escape(escaped, each);
+  return internal::escape_all_but(internal::unreserved, text);
+}
+
+/// RFC 4648 4, with padding.
+[[nodiscard]] inline std::string base64_encode(std::string_view bytes) {
+  constexpr std::string_view alphabet =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::string_view group = bytes.substr(at, 3);
+    std::uint32_t bits = 0;
+    for (std::size_t index = 0; index < group.size(); ++index)
+      bits |= std::uint32_t{static_cast<unsigned char>(group[index])} << (16 - 8 * index);
+    for (std::size_t index = 0; index < 4; ++index)
+      text += index <= group.size() ? alphabet[(bits >> (18 - 6 * index)) & 63] : '=';
   }
-  return escaped;
+  return text;
+}
+
+/// A Content-Disposition that has a browser save the body under `filename`, which may be any text.
+[[nodiscard]] inline std::string attachment(std::string_view filename) {
+  return "attachment; filename*=UTF-8''" + percent_encode(filename);
 }
 
 /// A `%` that begins no escape stays as it is. The result may hold any byte.

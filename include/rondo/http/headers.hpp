@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-#include <concepts>
 #include <cstddef>
 #include <functional>
 #include <iterator>
@@ -23,15 +21,6 @@ struct field {
 };
 
 namespace internal {
-
-/// Appends several pieces, making room once.
-template <std::same_as<std::string_view>... Pieces>
-[[gnu::always_inline]] inline void append_views(buffer& to, Pieces... pieces) {
-  const std::size_t size = (pieces.size() + ...);
-  char* end = to.prepare(size).data();
-  ((end = std::copy_n(pieces.begin(), pieces.size(), end)), ...);
-  to.commit(size);
-}
 
 /// Removes a field and its CRLF from the front of `lines`; nothing if it is malformed.
 inline std::optional<field> take_field(std::string_view& lines) noexcept {
@@ -95,6 +84,15 @@ class field_lookup {
     return get(name).has_value();
   }
 
+  /// The members of the lists, with commas, in all the fields of that name.
+  [[nodiscard]] std::vector<std::string_view> get_list(std::string_view name) const {
+    std::vector<std::string_view> members;
+    for (std::string_view list : get_all(name))
+      for (auto member = take_member(list); !member.empty(); member = take_member(list))
+        members.push_back(member);
+    return members;
+  }
+
   /// Whether a field of that name has `token` in its list, as `Connection` may have `close`.
   [[nodiscard]] bool has_token(std::string_view name, std::string_view token) const noexcept {
     for (field each : *this)
@@ -148,8 +146,8 @@ class headers : public internal::field_lookup<headers> {
     // The value may be one of this object's own, which growing would free.
     if (!lines_.empty() && !(lies_outside(name) && lies_outside(value)))
       return add(std::string(name), std::string(value));
-    internal::append_views(lines_, lines_.empty() ? text() : std::string_view(), name,
-                           std::string_view(": "), internal::trim(value), internal::crlf);
+    lines_.append_all(lines_.empty() ? text() : std::string_view(), name, ": ",
+                      internal::trim(value), internal::crlf);
     return *this;
   }
 
@@ -178,6 +176,9 @@ class headers : public internal::field_lookup<headers> {
   }
   operator headers_view() const noexcept { return headers_view(text()); }
 
+  /// Whether nothing was added to what `response::text` and its like begin with.
+  [[nodiscard]] bool is_untouched() const noexcept { return lines_.empty(); }
+
  private:
   friend class response;
 
@@ -202,8 +203,8 @@ class headers : public internal::field_lookup<headers> {
   std::set<std::string> dropped{
       "connection",          "keep-alive",       "proxy-authenticate", "te",
       "proxy-authorization", "proxy-connection", "transfer-encoding",  "upgrade"};
-  for (std::string_view list : fields.get_all("Connection"))
-    while (!list.empty()) dropped.insert(internal::to_lower(internal::take_member(list)));
+  for (const std::string_view name : fields.get_list("Connection"))
+    dropped.insert(internal::to_lower(name));
   headers kept;
   for (const field each : fields)
     if (!dropped.contains(internal::to_lower(each.name))) kept.add(each.name, each.value);

@@ -36,9 +36,15 @@ class char_set {
   }
   /// How many bytes at the front of `text` are members.
   [[nodiscard]] constexpr std::size_t span(std::string_view text) const noexcept {
-    std::size_t count = 0;
-    while (count < text.size() && has(text[count])) ++count;
-    return count;
+    const char* at = text.begin();
+    // Four at a time spares most of the checks for the end.
+    for (; text.end() - at >= 4; at += 4) {
+#pragma GCC unroll 4
+      for (int step = 0; step < 4; ++step)
+        if (!has(at[step])) return static_cast<std::size_t>(at + step - text.begin());
+    }
+    while (at != text.end() && has(*at)) ++at;
+    return static_cast<std::size_t>(at - text.begin());
   }
   [[nodiscard]] constexpr bool covers(std::string_view text) const noexcept {
     return span(text) == text.size();
@@ -112,8 +118,20 @@ constexpr bool same_name(std::string_view a, std::string_view b) noexcept {
   return true;
 }
 
+/// `same_name` for a field's name and a constant of small letters and dashes. Among the characters
+/// of a token, setting bit 5 makes those only of the same letter or dash.
+template <std::size_t Size>
+[[gnu::always_inline]] constexpr bool is_named(std::string_view token,
+                                               const char (&lower)[Size]) noexcept {
+  if (token.size() != Size - 1) return false;
+  unsigned char difference = 0;
+  for (std::size_t at = 0; at < Size - 1; ++at)
+    difference |= static_cast<unsigned char>((token[at] | 0x20) ^ lower[at]);
+  return difference == 0;
+}
+
 constexpr std::string_view trim(std::string_view text) noexcept {
-  blanks.take(text);
+  while (!text.empty() && blanks.has(text.front())) text.remove_prefix(1);
   while (!text.empty() && blanks.has(text.back())) text.remove_suffix(1);
   return text;
 }
@@ -163,14 +181,12 @@ constexpr bool skip_quoted(std::string_view& text) noexcept {
 inline std::optional<std::uint64_t> to_count(std::string_view text, int base = 10) noexcept {
   std::uint64_t count = 0;
   const char_set& allowed = base == 16 ? hex_digits : digits;
+  const auto radix = static_cast<std::uint64_t>(base);
   for (const char each : text) {
-    const auto digit =
-        static_cast<std::uint64_t>(each <= '9' ? each - '0' : (each | 0x20) - 'a' + 10);
-    if (!allowed.has(each) || __builtin_mul_overflow(count, base, &count) ||
-        count > INT64_MAX - digit)
-      return std::nullopt;
-    count += digit;
+    if (!allowed.has(each) || count > INT64_MAX / radix) return std::nullopt;
+    count = count * radix + static_cast<std::uint64_t>((each & 0xf) + (each > '9' ? 9 : 0));
   }
+  if (count > INT64_MAX) return std::nullopt;
   return text.empty() ? std::nullopt : std::optional(count);
 }
 
@@ -206,18 +222,24 @@ inline char take_decoded(std::string_view& text) noexcept {
   return byte;
 }
 
-/// The start of `text` in quotes, fit for one line of a log.
-inline std::string quote(std::string_view text) {
-  constexpr std::size_t most = 80;
-  std::string shown = "\"";
-  for (const char each : text.substr(0, most)) {
+/// Writes the bytes that are not in `plain` as `\xNN`.
+inline std::string hex_escape(const char_set& plain, std::string_view text) {
+  std::string shown;
+  for (const char each : text) {
     const auto byte = static_cast<unsigned char>(each);
-    if (byte >= 0x20 && byte < 0x7f)
+    if (plain.has(each))
       shown += each;
     else
       shown.append(byte < 0x10 ? "\\x0" : "\\x").append(numeral(byte, 16));
   }
-  return shown + (text.size() > most ? "...\"" : "\"");
+  return shown;
+}
+
+/// The start of `text` in quotes, fit for one line of a log.
+[[gnu::cold]] inline std::string quote(std::string_view text) {
+  constexpr std::size_t most = 80;
+  static constexpr char_set printable = char_set().with(' ', '~');
+  return '"' + hex_escape(printable, text.substr(0, most)) + (text.size() > most ? "...\"" : "\"");
 }
 
 }  // namespace rondo::http::internal

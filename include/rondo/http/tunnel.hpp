@@ -6,6 +6,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/http/request.hpp>
 #include <rondo/io/any_stream.hpp>
 #include <rondo/io/read_buffer.hpp>
 #include <rondo/sync/wait_scope.hpp>
@@ -19,7 +20,8 @@ namespace rondo::http {
 class tunnel {
  public:
   /// It borrows `input`, and writes to that buffer's stream.
-  explicit tunnel(lowlevel::read_buffer<any_stream>& input) noexcept : input_(input) {}
+  explicit tunnel(lowlevel::read_buffer<any_stream>& input, http::request* asked = nullptr) noexcept
+      : input_(input), request_(asked) {}
   tunnel(tunnel&&) = delete;
   ~tunnel() = default;
 
@@ -32,6 +34,12 @@ class tunnel {
 
   task<> shutdown() {
     return waits_.guard_task(checked(input_.source().shutdown(), "shutdown a tunnel"));
+  }
+
+  /// The request that opened it.
+  [[nodiscard]] http::request& request() const {
+    if (request_ == nullptr) throw usage_error("rondo: this tunnel was made without a request");
+    return *request_;
   }
 
   /// Why an operation failed, if one did.
@@ -69,6 +77,7 @@ class tunnel {
   }
 
   lowlevel::read_buffer<any_stream>& input_;
+  http::request* request_;
   wait_scope waits_;
   std::error_code failure_;
 };

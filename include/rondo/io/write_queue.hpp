@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <exception>
@@ -45,10 +44,7 @@ class write_queue {
   /// Adds all of the pieces, or throws and adds none.
   template <std::convertible_to<std::string_view>... Pieces>
   void append(const Pieces&... pieces) {
-    char* const start = prepare((std::string_view(pieces).size() + ...));
-    char* end = start;
-    ((end = copy(pieces, end)), ...);
-    commit(static_cast<std::size_t>(end - start));
+    queued_.append_all(pieces...);
   }
 
   /// Room for `count` more bytes. Fill some and `commit` them.
@@ -125,10 +121,6 @@ class write_queue {
  private:
   // Somewhat less than a pooled block, so that framing and one more small message still fit in it.
   static constexpr std::size_t capacity = buffer::receive_size - 4096;
-
-  static char* copy(std::string_view piece, char* to) noexcept {
-    return std::copy_n(piece.data(), piece.size(), to);
-  }
 
   bool try_write() {
     if constexpr (requires { sink_.try_write(queued_); }) {

@@ -3,6 +3,7 @@
 #include <rondo/base/block_cache.hpp>
 #include <rondo/base/callable.hpp>
 #include <rondo/base/intrusive_list.hpp>
+#include <rondo/base/ref_ptr.hpp>
 #include <rondo/core/awaitable.hpp>
 #include <rondo/core/call.hpp>
 #include <rondo/core/notifier.hpp>
@@ -26,8 +27,11 @@ using detail::callable;
 using detail::has_ref_members;
 using detail::intrusive_list;
 using detail::list_hook;
+using detail::make_ref;
 using detail::notifier;
 using detail::pooled;
 using detail::ref_control;
+using detail::ref_counted;
+using detail::ref_ptr;
 
 }  // namespace rondo::lowlevel

@@ -76,7 +76,7 @@ class server : public detail::operation, private detail::waiter, private detail:
     }
 
     /// Takes the outcome of the last operation, if there was one, and gives the next. Null ends
-    /// the connection, whose stream must be closed by then. What it throws is reported.
+    /// the connection, and `close` is then called. What it throws is reported.
     virtual detail::operation* next() = 0;
 
     /// The operation that `next` last gave, or null.

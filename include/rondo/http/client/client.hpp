@@ -85,13 +85,18 @@ class client {
   static task<client_response> fetch(std::shared_ptr<internal::connection_pool> pool,
                                      client_request asked) {
     const client_options& options = pool->options;
+    const bool decodes = !options.decode.name.empty() && !asked.headers().contains("Range") &&
+                         !asked.headers().contains("Accept-Encoding");
+    if (decodes) asked.headers().add("Accept-Encoding", options.decode.name);
     for (std::size_t followed = 0;; ++followed) {
       auto current = std::make_shared<internal::exchange>(pool, std::move(asked));
       co_await current->perform();
       const int status = current->head.status;
       const std::optional<std::string_view> location = current->head.headers.get("Location");
-      if (options.max_redirects == 0 || !location || !current->asked.can_follow(status))
+      if (options.max_redirects == 0 || !location || !current->asked.can_follow(status)) {
+        if (decodes) current->decode_body(options.decode);
         co_return client_response(std::move(current));
+      }
       current->discard_body();
       co_await shield(current->end_upload());
       if (followed == options.max_redirects)

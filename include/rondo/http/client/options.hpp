@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <rondo/base/clock.hpp>
 #include <rondo/http/body_reader.hpp>
+#include <rondo/http/content_coding.hpp>
 #include <rondo/http/h1/head_scanner.hpp>
 #include <type_traits>
 
@@ -34,6 +35,10 @@ struct client_options {
   delay body_timeout = std::chrono::seconds(60);
   /// How long a connection is kept unused. It is under the 5 s after which many servers close one.
   delay idle_timeout = std::chrono::seconds(4);
+
+  /// A coding to ask for and to decode, such as `http::gzip` of `<rondo/http/compress.hpp>`. A
+  /// request that sets Accept-Encoding or Range itself gets its body as it was sent.
+  content_coding decode{};
 };
 static_assert(std::is_trivially_copyable_v<client_options>);
 

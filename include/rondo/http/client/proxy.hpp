@@ -45,21 +45,6 @@ struct proxy_settings {
 
 namespace internal {
 
-inline std::string base64(std::string_view bytes) {
-  constexpr std::string_view alphabet =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); at += 3) {
-    const std::string_view group = bytes.substr(at, 3);
-    std::uint32_t bits = 0;
-    for (std::size_t index = 0; index < group.size(); ++index)
-      bits |= std::uint32_t{static_cast<unsigned char>(group[index])} << (16 - 8 * index);
-    for (std::size_t index = 0; index < 4; ++index)
-      text += index <= group.size() ? alphabet[(bits >> (18 - 6 * index)) & 63] : '=';
-  }
-  return text;
-}
-
 /// One HTTP proxy.
 class proxy {
  public:
@@ -72,7 +57,8 @@ class proxy {
     std::string authorization;
     if (const std::size_t at = text.rfind('@'); at != npos) {
       const std::string_view user = text.substr(0, at);
-      authorization = "Basic " + base64(percent_decode(user) + (user.find(':') == npos ? ":" : ""));
+      authorization =
+          "Basic " + base64_encode(percent_decode(user) + (user.find(':') == npos ? ":" : ""));
       text.remove_prefix(at + 1);
     }
     const url address(scheme + std::string(text));

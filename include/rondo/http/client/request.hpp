@@ -20,6 +20,7 @@
 
 namespace rondo::http {
 namespace internal {
+class exchange;
 class upload;
 
 /// The outcome of one read of a request's source.
@@ -62,6 +63,12 @@ class [[nodiscard]] client_request {
     return std::move(*this).with("Connection", "Upgrade").with("Upgrade", protocol);
   }
 
+  /// Calls `function(status, fields)` for each interim response, such as 103 Early Hints.
+  client_request on_interim(std::function<void(int, headers_view)> function) && {
+    on_interim_ = std::move(function);
+    return std::move(*this);
+  }
+
   client_request with_body(content body) && {
     body_ = internal::stored_content(body);
     source_ = nullptr;
@@ -102,6 +109,7 @@ class [[nodiscard]] client_request {
   }
 
  private:
+  friend internal::exchange;
   friend internal::upload;
   friend class client;
 
@@ -147,6 +155,7 @@ class [[nodiscard]] client_request {
   std::vector<std::string> secrets_;
   internal::stored_content body_;
   std::function<task<internal::upload_piece>()> source_;
+  std::function<void(int, headers_view)> on_interim_;
 };
 
 }  // namespace rondo::http

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <chrono>
 #include <cstdint>
@@ -12,9 +13,10 @@
 #include <optional>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
+#include <rondo/fs/open_beneath.hpp>
 #include <rondo/http/files/conditions.hpp>
 #include <rondo/http/files/media_type.hpp>
-#include <rondo/http/files/open_beneath.hpp>
+#include <rondo/http/negotiation.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
 #include <rondo/pool/thread_pool.hpp>
@@ -31,6 +33,13 @@ struct file_options {
   std::string_view index = "index.html";
   /// Whether names that begin with a dot are served. `.well-known` always is.
   bool hidden_files = false;
+  /// The Cache-Control of every file, such as `max-age=3600`; empty for none.
+  std::string_view cache_control{};
+  /// The file, such as `index.html`, that answers for pages that do not exist; empty for none. A
+  /// missing script or image still gets 404.
+  std::string_view fallback{};
+  /// Whether `NAME.br` or `NAME.gz` is sent for `NAME`, if the client takes it and it is not older.
+  bool precompressed = false;
 };
 static_assert(std::is_trivially_copyable_v<file_options>);
 
@@ -42,7 +51,14 @@ class static_files {
   /// Throws unless `root` is a folder. It is looked up for each request, so it may be a link that
   /// moves from one release to the next.
   explicit static_files(const fs::path& root, file_options options = {})
-      : index_(options.index), hidden_files_(options.hidden_files) {
+      : index_(options.index),
+        fallback_(options.fallback),
+        hidden_files_(options.hidden_files),
+        precompressed_(options.precompressed) {
+    if (!options.cache_control.empty()) caching_.add("Cache-Control", options.cache_control);
+    if (!fallback_.empty() && !to_file_name(fallback_))
+      throw usage_error("rondo: the fallback " + internal::quote(fallback_) +
+                        " is not a name under the root");
     std::error_code fault;
     if (!std::filesystem::is_directory(root, fault))
       throw error(fault ? fault : make_error_code(std::errc::not_a_directory),
@@ -50,32 +66,37 @@ class static_files {
     if (index_.find('/') != internal::npos)
       throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
     root_ = std::filesystem::absolute(root);
-    disk_ = internal::local_disk_of(root_);
+    disk_ = lowlevel::local_disk_of(root_);
   }
 
   task<response> operator()(request& asked) const {
     if (asked.method() != "GET" && asked.method() != "HEAD")
       co_return response::standard(405).with("Allow", "GET, HEAD");
     std::optional<fs::path> name = to_file_name(wanted_part(asked));
-    const bool wants_index = asked.path().ends_with('/');
+    const bool wants_index = asked.full_path().ends_with('/');
     if (!name || (wants_index && index_.empty())) co_return response::standard(404);
     if (wants_index) *name /= index_;
     if (name->empty()) co_return add_slash(asked);
     opened_file file;
-    if (!load_if_cached(*name, file)) file = co_await threads().run(load, root_, *name);
-    // Its lease has now been called in, and the kernel breaks it if the holder takes long.
-    while (file.failure == EWOULDBLOCK) {
-      co_await sleep(std::chrono::milliseconds(5));
-      file = co_await threads().run(load, root_, *name);
+    if (!load_if_cached(*name, file)) file = co_await load_on_thread(*name);
+    const bool falls_back = is_missing(file.failure) && !fallback_.empty() && wants_page(asked);
+    if (falls_back) {
+      name = to_file_name(fallback_);
+      if (!load_if_cached(*name, file)) file = co_await load_on_thread(*name);
     }
     if (file.failure != 0) co_return explain(file.failure, *name);
-    if (S_ISDIR(file.status.st_mode) && !wants_index) co_return add_slash(asked);
+    if (S_ISDIR(file.status.st_mode) && !wants_index && !falls_back) co_return add_slash(asked);
     if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
-    co_return present(asked, *name, std::move(file));
+    std::string_view coding;
+    if (precompressed_) coding = co_await swap_for_precompressed(asked, *name, file);
+    response reply = present(asked, *name, std::move(file));
+    if (reply.status() < 400)
+      label(reply, coding, !fallback_.empty() && name == to_file_name(fallback_));
+    co_return reply;
   }
 
  private:
-  struct opened_file : internal::found_file {
+  struct opened_file : lowlevel::found_file {
     /// All of it, if it is so small that copying it costs less than `sendfile` would.
     buffer bytes;
   };
@@ -102,14 +123,68 @@ class static_files {
   }
 
   static opened_file load(const fs::path& root, const fs::path& name) {
-    opened_file file{internal::open_beneath(root, name), {}};
+    opened_file file{lowlevel::open_beneath(root, name), {}};
     if (file.descriptor) read_if_small(file, true);
     return file;
   }
 
+  task<opened_file> load_on_thread(const fs::path& name) const {
+    opened_file file = co_await threads().run(load, root_, name);
+    // Its lease has now been called in, and the kernel breaks it if the holder takes long.
+    while (file.failure == EWOULDBLOCK) {
+      co_await sleep(std::chrono::milliseconds(5));
+      file = co_await threads().run(load, root_, name);
+    }
+    co_return file;
+  }
+
+  // Gives the coding of the file that it put in the original's place; empty for none.
+  task<std::string_view> swap_for_precompressed(const request& asked, const fs::path& name,
+                                                opened_file& original) const {
+    std::array<std::string_view, 2> codings{"br", "gzip"};
+    if (encoding_weight(asked.headers(), "gzip") > encoding_weight(asked.headers(), "br"))
+      std::swap(codings[0], codings[1]);
+    for (const std::string_view coding : codings) {
+      if (encoding_weight(asked.headers(), coding) == 0) continue;
+      const fs::path sibling = name.native() + (coding == "br" ? ".br" : ".gz");
+      opened_file file;
+      if (!load_if_cached(sibling, file)) file = co_await load_on_thread(sibling);
+      if (file.failure != 0 || !S_ISREG(file.status.st_mode) ||
+          is_older(file.status, original.status))
+        continue;
+      original = std::move(file);
+      co_return coding;
+    }
+    co_return std::string_view();
+  }
+
+  // Compressors give their output the original's time, and some cut that to whole seconds.
+  static bool is_older(const struct stat& copy, const struct stat& original) noexcept {
+    const long fraction = copy.st_mtim.tv_nsec == 0 ? 0 : original.st_mtim.tv_nsec;
+    return std::pair(copy.st_mtim.tv_sec, copy.st_mtim.tv_nsec) <
+           std::pair(original.st_mtim.tv_sec, fraction);
+  }
+
+  static bool wants_page(const request& asked) {
+    const std::string_view path = asked.path();
+    return path.find('.', path.rfind('/')) == internal::npos ||
+           asked.headers().get("Accept").value_or("").find("text/html") != internal::npos;
+  }
+
+  void label(response& reply, std::string_view coding, bool is_fallback) const {
+    if (precompressed_) add_vary(reply.headers(), "Accept-Encoding");
+    if (!coding.empty() && reply.status() != 304) reply.headers().add("Content-Encoding", coding);
+    // The fallback names the other files of its release, so it must not outlast that.
+    if (is_fallback)
+      reply.headers().add("Cache-Control", "no-cache");
+    else
+      for (const field each : caching_) reply.headers().add(each.name, each.value);
+  }
+
   // A trip to a worker thread and back costs as much as all the rest of a request.
   bool load_if_cached(const fs::path& name, opened_file& file) const {
-    if (disk_) file = {internal::open_beneath_if_cached(root_, name, *disk_), {}};
+    if (!disk_) return false;
+    file = {lowlevel::open_beneath_if_cached(root_, name, *disk_), {}};
     return file.descriptor && read_if_small(file, false);
   }
 
@@ -139,15 +214,18 @@ class static_files {
   // Relative, so that it can lead to no other host, and is right behind a proxy.
   static response add_slash(const request& asked) {
     std::string location = "./";
-    location.append(asked.path().substr(asked.path().rfind('/') + 1)).push_back('/');
+    location.append(asked.full_path().substr(asked.full_path().rfind('/') + 1)).push_back('/');
     if (!asked.query_string().empty()) location.append("?").append(asked.query_string());
     return response::redirect(location, 301);
   }
 
+  static bool is_missing(int failure) noexcept {
+    return failure == ENOENT || failure == ENOTDIR || failure == ELOOP || failure == ENAMETOOLONG;
+  }
+
   static response explain(int failure, const fs::path& name) {
     if (failure == EACCES || failure == EPERM) return response::standard(403);
-    if (failure == ENOENT || failure == ENOTDIR || failure == ELOOP || failure == ENAMETOOLONG)
-      return response::standard(404);
+    if (is_missing(failure)) return response::standard(404);
     throw error(failure, std::system_category(), "open " + internal::quote(name.native()));
   }
 
@@ -211,7 +289,10 @@ class static_files {
 
   fs::path root_;
   std::string index_;
+  std::string fallback_;
   bool hidden_files_;
+  bool precompressed_;
+  headers caching_;
   std::optional<dev_t> disk_;
 };
 

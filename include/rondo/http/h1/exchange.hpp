@@ -7,6 +7,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/http/body_reader.hpp>
 #include <rondo/http/client/connection_pool.hpp>
+#include <rondo/http/client/decoded_body.hpp>
 #include <rondo/http/client/request.hpp>
 #include <rondo/http/h1/incoming_body.hpp>
 #include <rondo/http/h1/response_parser.hpp>
@@ -37,10 +38,22 @@ class exchange {
 
   /// Ends the awaits on the body, which keep `self` alive until they have unwound.
   static void abandon(const std::shared_ptr<exchange>& self) noexcept {
+    if (self && self->decoded_) self->decoded_->waits.close(self);
     if (self && self->body_) self->body_->waits.close(self);
   }
 
-  [[nodiscard]] body_reader& body() noexcept { return *body_; }
+  [[nodiscard]] body_reader& body() noexcept {
+    if (decoded_) return *decoded_;
+    return *body_;
+  }
+
+  /// Has `body` take off `coding`, if the response has that one and no other.
+  void decode_body(const content_coding& coding) {
+    const auto codings = head.headers.get_list("Content-Encoding");
+    if (codings.size() != 1 || !same_name(codings.front(), coding.name)) return;
+    decoded_.emplace(*body_, coding, describe());
+    head.headers.erase("Content-Encoding").erase("Content-Length");
+  }
 
   /// Gives the connection that a 101, or a 2xx answer to CONNECT, has taken out of HTTP.
   [[nodiscard]] any_stream take_tunnel() {
@@ -83,6 +96,7 @@ class exchange {
     [[nodiscard]] std::string describe() const override {
       return "read the body of " + owner_.describe();
     }
+    [[nodiscard]] bool is_request() const noexcept override { return false; }
     void on_ended() override { owner_.release(was_irregular()); }
 
     bool before_read() override {
@@ -180,6 +194,7 @@ class exchange {
       head = std::move(parser.head());
       input.consume(head.size);
       if (head.status >= 200 || head.status == 101) co_return true;
+      if (asked.on_interim_) asked.on_interim_(head.status, head.headers);
     }
     fail(errc::head_too_large);
   }
@@ -220,6 +235,7 @@ class exchange {
   std::optional<lowlevel::read_buffer<any_stream>> whole_body_;
   std::optional<upload> upload_;
   std::optional<response_body> body_;
+  std::optional<decoded_body> decoded_;
 };
 
 }  // namespace rondo::http::internal

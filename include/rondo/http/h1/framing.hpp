@@ -2,10 +2,10 @@
 
 #include <cstdint>
 #include <optional>
+#include <rondo/http/declared_length.hpp>
 #include <rondo/http/error.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/syntax.hpp>
-#include <string>
 #include <string_view>
 
 namespace rondo::http {
@@ -30,14 +30,14 @@ inline constexpr errc fine{};
 class framing_fields {
  public:
   void note(field each) noexcept {
-    if (same_name(each.name, "content-length")) {
+    if (is_named(each.name, "content-length")) {
       const bool repeated = length_.has_value();
       length_ = to_count(each.value);
       bad_length_ = bad_length_ || repeated || !length_;
-    } else if (same_name(each.name, "transfer-encoding")) {
+    } else if (is_named(each.name, "transfer-encoding")) {
       coded_ = true;
       while (!each.value.empty()) note_coding(take_member(each.value));
-    } else if (same_name(each.name, "connection")) {
+    } else if (is_named(each.name, "connection")) {
       while (!each.value.empty()) note_option(take_member(each.value));
     }
   }
@@ -81,23 +81,6 @@ class framing_fields {
   bool keep_alive_ = false;
   bool upgrade_ = false;
 };
-
-inline usage_error length_mismatch(const char* message, const char* amount, std::uint64_t length) {
-  return usage_error(std::string("rondo: a ") + message + " body has " + amount +
-                     " than its Content-Length of " + std::to_string(length));
-}
-
-/// The Content-Length that a program has set, if any.
-inline std::optional<std::uint64_t> declared_length(headers_view fields) {
-  std::optional<std::uint64_t> length;
-  for (const field each : fields) {
-    if (!same_name(each.name, "content-length")) continue;
-    const bool repeated = length.has_value();
-    length = to_count(each.value);
-    if (repeated || !length) throw error(errc::bad_length, "send " + quote(each.value));
-  }
-  return length;
-}
 
 }  // namespace internal
 }  // namespace rondo::http

@@ -25,7 +25,7 @@ class request_body final : public incoming_body {
         input_(input),
         output_(output),
         options_(shared.options),
-        share_(shared.budget),
+        share_(shared.budget.get()),
         owes_continue_(head.expects_continue) {}
 
   /// Sends `100 Continue` if the client is waiting for that.

@@ -104,11 +104,11 @@ class request_parser {
     while (!lines.empty() && !lines.starts_with(internal::crlf)) {
       const std::optional<field> next = internal::take_field(lines);
       if (!next) return errc::bad_field;
-      if (internal::same_name(next->name, "host")) {
+      if (internal::is_named(next->name, "host")) {
         if (has_host || !internal::parse_authority(next->value)) return errc::bad_host;
         has_host = true;
         if (head_.host.empty()) head_.host = next->value;
-      } else if (internal::same_name(next->name, "expect")) {
+      } else if (internal::is_named(next->name, "expect")) {
         expects_more = !note_expectations(next->value) || expects_more;
       } else {
         said.note(*next);

@@ -28,7 +28,8 @@ class response_plan {
         old_client_(asked.minor_version == 0) {
     const bool streamed = reply.is_streamed();
     std::optional<std::uint64_t> declared;
-    if (has_special_fields(reply.headers())) declared = take_special_fields(reply);
+    if (!reply.headers().is_untouched() && has_special_fields(reply.headers()))
+      declared = take_special_fields(reply);
     const int status = reply.status();
     if (declared && has_body && !streamed && *declared != reply.body().size())
       throw length_mismatch("response", reply.body().size() < *declared ? "less" : "more",
@@ -96,9 +97,6 @@ class response_plan {
   static constexpr std::size_t max_own_size = 256;
 
   static bool has_special_fields(headers_view fields) noexcept {
-    // Most responses have a Content-Type and no more.
-    const std::string_view lines = fields.text();
-    if (lines.starts_with("Content-Type:") && lines.find('\n') == lines.size() - 1) return false;
     for (const field each : fields)
       for (const std::string_view name :
            {"Content-Length", "Transfer-Encoding", "Connection", "Date", "Upgrade"})

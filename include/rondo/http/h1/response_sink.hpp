@@ -24,12 +24,17 @@ namespace rondo::http::internal {
 /// Sends a response's body on an HTTP/1.1 connection.
 class response_sink final : public body_sink {
  public:
-  response_sink(lowlevel::write_queue<any_stream>& output, framing body,
-                delay write_timeout) noexcept
-      : output_(output), encoder_(output, body, "response"), write_timeout_(write_timeout) {}
+  /// It adds the bytes of content that it queues or sends to `taken`.
+  response_sink(lowlevel::write_queue<any_stream>& output, framing body, delay write_timeout,
+                std::uint64_t& taken) noexcept
+      : output_(output),
+        encoder_(output, body, "response"),
+        write_timeout_(write_timeout),
+        taken_(taken) {}
 
   void append(std::string_view content) override {
     encoder_.append(content);
+    taken_ += content.size();
     output_.flush_soon();
   }
 
@@ -87,7 +92,10 @@ class response_sink final : public body_sink {
       // These two are the file's fault, not the peer's.
       if (done.error() == rondo::errc::unexpected_end || done.error() == std::errc::io_error)
         throw error(done.error(), "send a file as a body");
-      if (!done) output_.fail(done.error());
+      if (done)
+        taken_ += *done;
+      else
+        output_.fail(done.error());
     }
     expect(0);
     encoder_.end_direct();
@@ -97,6 +105,7 @@ class response_sink final : public body_sink {
   lowlevel::write_queue<any_stream>& output_;
   body_encoder encoder_;
   delay write_timeout_;
+  std::uint64_t& taken_;
 };
 
 }  // namespace rondo::http::internal

@@ -21,11 +21,12 @@
 
 namespace rondo::http::internal {
 
-/// The server's side of an HTTP/1.1 connection. It is in one of two states:
+/// The server's side of an HTTP/1.1 connection. It is in one of three states:
 ///
-///   idle  a `receive` waits, and an `idle_list` has the deadline. On a socket that takes no task
-///   or buffer. busy  a `session` task answers what was received, and says whether to go back to
-///   idle.
+/// - Idle: a `receive` waits, and an `idle_list` has the deadline. On a socket, that takes no task
+///   and no buffer.
+/// - Busy: a `session` task answers what was received, and says which state is next.
+/// - Upgraded: another protocol's task has the stream, until the connection ends.
 template <rondo::stream Stream>
 class server_connection final : public lowlevel::server::connection, private idle_list::member {
  public:
@@ -59,7 +60,11 @@ class server_connection final : public lowlevel::server::connection, private idl
     if (busy_) {
       const std::unique_ptr<busy_task> ended = std::move(busy_);
       if (ended->running.failed()) report(ended->running.failure());
+      if (upgraded_) return &upgraded_->running();
       if (!ended->running.succeeded() || !ended->running.value()) return nullptr;
+    } else if (upgraded_) {
+      if (upgraded_->running().failed()) report(upgraded_->running().failure());
+      return nullptr;
     }
     receive_.emplace(receive_maker{peer_});
     deadlines().add(*this);
@@ -74,7 +79,7 @@ class server_connection final : public lowlevel::server::connection, private idl
     receive_.reset();
     if (received) {
       is_new_ = false;
-      return start(session::run(std::ref(peer_), std::move(received), shared_));
+      return start(session::run(std::ref(peer_), std::move(received), shared_, upgraded_));
     }
     if (owner().is_stopping()) return nullptr;
     if (failed || is_in_handshake()) {
@@ -122,12 +127,14 @@ class server_connection final : public lowlevel::server::connection, private idl
 
   lowlevel::operation* current() noexcept override {
     if (busy_) return &busy_->running;
+    if (upgraded_) return &upgraded_->running();
     return receive_ ? &*receive_ : nullptr;
   }
 
   void close() noexcept override {
     deadlines().remove(*this);
     receive_.reset();
+    upgraded_.reset();
     [[maybe_unused]] const Stream closed = std::move(peer_);
   }
 
@@ -136,6 +143,7 @@ class server_connection final : public lowlevel::server::connection, private idl
   Stream peer_;
   std::optional<receive_operation> receive_;
   std::unique_ptr<busy_task> busy_;
+  std::unique_ptr<upgraded_connection> upgraded_;
 };
 
 }  // namespace rondo::http::internal

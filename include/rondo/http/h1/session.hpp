@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <concepts>
+#include <cstdint>
 #include <exception>
+#include <memory>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/error.hpp>
@@ -16,6 +19,7 @@
 #include <rondo/http/h1/request_parser.hpp>
 #include <rondo/http/h1/response_plan.hpp>
 #include <rondo/http/h1/response_sink.hpp>
+#include <rondo/http/h1/upgraded_connection.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
 #include <rondo/http/server/error_response.hpp>
@@ -34,11 +38,12 @@ namespace rondo::http::internal {
 
 /// Answers requests from the first byte of one until the connection is idle again or over. All that
 /// a busy connection needs is here, so that an idle one holds none of it.
-class session final : private connection_info {
+class session final : private served_connection {
  public:
-  /// True if the connection is idle, and false if it is over. For a whole request with a small
-  /// response, it awaits nothing but the handler.
-  static task<bool> run(any_stream stream, buffer first, service& shared) {
+  /// True if the connection is idle. Otherwise it is over, unless `upgraded` has been set. For a
+  /// whole request with a small response, it awaits nothing but the handler.
+  static task<bool> run(any_stream stream, buffer first, service& shared,
+                        std::unique_ptr<upgraded_connection>& upgraded) {
     session self(stream, std::move(first), shared);
     std::exception_ptr interrupted;
     try {
@@ -51,12 +56,14 @@ class session final : private connection_info {
         } catch (const cancelled&) {
           throw;
         } catch (...) {
-          self.queue(error_response(shared.server, asked->body().failure()));
+          self.queue_error_response();
         }
         if (!self.try_end_request()) co_await self.complete_request();
+        if (self.is_handing_over_) break;
         if (self.has_had_its_turn()) co_await low_priority();
       }
-      if (!self.output_.try_flush() || !self.keep_alive_ || self.output_.failure())
+      if (!self.is_handing_over_ &&
+          (!self.output_.try_flush() || !self.keep_alive_ || self.output_.failure()))
         co_await self.finish();
     } catch (...) {
       interrupted = std::current_exception();
@@ -64,9 +71,8 @@ class session final : private connection_info {
     // Other tasks may still be using the session.
     if (self.current_) co_await self.current_->body.waits.join();
     if (self.output_.is_flushing()) co_await self.output_.stop();
-    if (interrupted && self.plan_.body.by == framing::kind::until_close && !self.output_.empty())
-      self.is_cut_short_ = true;
-    if (interrupted) std::rethrow_exception(interrupted);
+    if (interrupted) self.give_up(interrupted);
+    if (self.is_handing_over_) upgraded = self.hand_over();
     co_return self.keep_alive_;
   }
 
@@ -86,10 +92,16 @@ class session final : private connection_info {
 
     request_body body;
     request asked;
+    /// Kept while part of it is unsent, or it has hooks to run.
+    std::optional<response> reply;
+    std::uint64_t content_taken = 0;
+    bool is_answered = false;
+    bool has_unsent = false;
+    bool producer_failed = false;
   };
 
   session(any_stream& stream, buffer first, service& shared) noexcept
-      : shared_(shared),
+      : served_connection(stream, shared),
         input_(stream, std::move(first)),
         output_(stream, shared.options.write_timeout),
         parser_(shared.options.max_head) {}
@@ -107,7 +119,7 @@ class session final : private connection_info {
   }
 
   task<> await_head() {
-    memory_budget::share held(shared_.budget);
+    memory_budget::share held(budget());
     input_.trim();
     const time_point end = shared_.options.head_timeout.after(now());
     do {
@@ -124,28 +136,48 @@ class session final : private connection_info {
 
   // Null if there is none to answer.
   request* begin_request() {
-    if (parser_.failed()) refuse(parser_.head().method, parser_.error());
+    if (parser_.failed()) refuse(parser_.head(), parser_.error());
     if (!keep_alive_) return nullptr;
     input_.consume_pinned(parser_.head().size);
     if (!input_.empty() && !turn_end_) turn_end_ = now() + pipelining_slice;
     return &current_.emplace(*this).asked;
   }
 
-  void refuse(std::string_view method, std::error_code cause) {
+  // Of `parsed`, only the request line is used.
+  [[gnu::cold]] void refuse(const request_head& parsed, std::error_code cause) {
     keep_alive_ = false;
-    request_head asked;
-    asked.method = method;
+    request_head head;
+    head.method = parsed.method;
+    head.target = parsed.target;
+    memory_body nothing({});
+    request asked(head, nothing, *this);
     response reply = refusal(cause);
-    const response_plan plan(asked, reply);
-    plan.write(reply, plan.has_body ? reply.body() : "", output_);
+    run_hooks(asked, [&] {
+      shared_.handle_request.on_refusal(asked);
+      asked.run_response_hooks(reply);
+    });
+    const response_plan plan(head, reply);
+    const std::string_view content = plan.has_body ? reply.body() : "";
+    plan.write(reply, content, output_);
+    run_hooks(asked, [&] { reply.run_finish_hooks(content.size(), input_.failure()); });
+  }
+
+  // A failure of the program's hooks is reported, and changes nothing else.
+  void run_hooks(const request& asked, std::invocable auto call) noexcept {
+    try {
+      call();
+    } catch (...) {
+      shared_.report(std::current_exception(), &asked);
+    }
   }
 
   // Writing its response.
 
-  // Queues the head, and the body if that is whole and small. Otherwise it keeps the response for
-  // `complete_request`.
+  // Queues the head, and the body if that is whole and small. It keeps the response if there is
+  // more to do for it.
   void queue(response&& reply) {
     if (reply.has_tunnel()) check_tunnel(current_->asked, reply);
+    run_hooks(current_->asked, [&] { current_->asked.run_response_hooks(reply); });
     plan_ = response_plan(parser_.head(), reply);
     const bool may_read_on = (plan_.has_body && reply.is_streamed()) || reply.has_tunnel();
     const bool stays_in_step = current_->body.settle(may_read_on, reply.status());
@@ -154,7 +186,30 @@ class session final : private connection_info {
         plan_.has_body && !reply.is_streamed() && reply.body().size() <= output_.room();
     plan_.write(reply, fits ? reply.body() : std::string_view(), output_);
     keep_alive_ = plan_.keep_alive;
-    if ((plan_.has_body && !fits) || reply.has_tunnel()) unsent_.emplace(std::move(reply));
+    current_->is_answered = true;
+    current_->has_unsent = (plan_.has_body && !fits) || reply.has_tunnel();
+    current_->content_taken = fits ? reply.body().size() : 0;
+    if (current_->has_unsent || reply.has_finish_hooks()) current_->reply.emplace(std::move(reply));
+  }
+
+  [[gnu::cold]] void queue_error_response() { queue(error_response(shared_, current_->asked)); }
+
+  void send_interim(int status, headers_view fields) override {
+    if (!current_ || current_->is_answered || parser_.head().minor_version == 0 ||
+        output_.room() == 0)
+      return;
+    output_.append("HTTP/1.1 ", numeral(static_cast<std::uint64_t>(status)), " ",
+                   reason_phrase(status), crlf, fields.text(), crlf);
+    output_.flush_soon();
+  }
+
+  // Runs the response's `on_finished` hooks, if they have not run.
+  void note_finished(std::error_code failure) noexcept {
+    if (!current_ || !current_->reply) return;
+    const std::uint64_t taken = current_->content_taken;
+    const bool is_stuck = output_.failure() || failure == std::errc::operation_canceled;
+    const std::uint64_t lost = is_stuck ? std::min<std::uint64_t>(taken, output_.size()) : 0;
+    run_hooks(current_->asked, [&] { current_->reply->run_finish_hooks(taken - lost, failure); });
   }
 
   static void check_tunnel(const request& asked, response& reply) {
@@ -168,24 +223,34 @@ class session final : private connection_info {
   }
 
   // True if the request is over, so that the caller need not suspend.
-  bool try_end_request() noexcept {
-    if (unsent_ || !current_->body.ended() || current_->body.waits.busy() || output_.room() == 0)
+  bool try_end_request() {
+    if (current_->has_unsent || !current_->body.ended() || current_->body.waits.busy() ||
+        output_.room() == 0)
       return false;
+    if (current_->reply) {
+      // Behind pipelined requests, being queued has to count as being sent.
+      if (input_.empty() && !output_.try_flush()) return false;
+      note_finished(output_.failure());
+    }
     next_request();
     return true;
   }
 
   task<> complete_request() {
     request_body& body = current_->body;
-    if (unsent_) {
-      task<> rest = unsent_->has_tunnel() ? run_tunnel() : send_body();
+    if (current_->has_unsent) {
+      task<> rest = current_->reply->has_tunnel() ? leave_http() : send_body();
       co_await rest;
     }
-    unsent_.reset();
+    if (is_handing_over_) co_return;
+    if (current_->reply && !current_->reply->has_finish_hooks()) current_->reply.reset();
     output_.flush_now();
     if (keep_alive_) keep_alive_ = body.abandon();
     if (keep_alive_) keep_alive_ = co_await body.skip();
-    co_await output_.await_room();
+    task<> sent = current_->reply ? output_.await_flushed() : output_.await_room();
+    co_await sent;
+    const bool is_abandoned = current_->producer_failed && !output_.failure();
+    note_finished(is_abandoned ? rondo::errc::abandoned : output_.failure());
     // Tasks that the handler spawned may still be waiting on the request.
     co_await body.waits.join();
     next_request();
@@ -206,38 +271,53 @@ class session final : private connection_info {
   }
 
   task<> send_body() {
-    response_sink sink(output_, plan_.body, shared_.options.write_timeout);
+    response_sink sink(output_, plan_.body, shared_.options.write_timeout, current_->content_taken);
     is_cut_short_ = plan_.body.by == framing::kind::until_close;
     output_.flush_soon();
     try {
-      co_await unsent_->write_body(sink);
+      co_await current_->reply->write_body(sink, current_->asked);
       is_cut_short_ = false;
     } catch (const cancelled&) {
       throw;
     } catch (...) {
       keep_alive_ = false;
-      report_unless(shared_.server,
+      current_->producer_failed = true;
+      report_unless(shared_, current_->asked,
                     output_.failure() ? output_.failure() : current_->body.failure());
     }
   }
 
-  task<> run_tunnel() {
+  task<> leave_http() {
     output_.flush_now();
     const bool in_step = co_await current_->body.skip();
     co_await output_.await_flushed();
+    note_finished(output_.failure());
     if (!in_step || output_.failure()) co_return;
-    tunnel stream(input_);
+    is_handing_over_ = current_->reply->hands_over();
+    if (is_handing_over_) co_return;
+    tunnel stream(input_, &current_->asked);
     try {
-      co_await unsent_->run_tunnel(stream);
+      co_await current_->reply->run_tunnel(stream);
     } catch (const cancelled&) {
       throw;
     } catch (...) {
       is_cut_short_ = true;
-      report_unless(shared_.server, stream.failure());
+      report_unless(shared_, current_->asked, stream.failure());
     }
   }
 
+  std::unique_ptr<upgraded_connection> hand_over() {
+    return std::make_unique<upgraded_connection>(std::move(peer_), input_.take(), shared_,
+                                                 current_->asked, *current_->reply);
+  }
+
   // Ending.
+
+  [[noreturn, gnu::cold]] void give_up(const std::exception_ptr& cause) {
+    note_finished(std::make_error_code(std::errc::operation_canceled));
+    if (plan_.body.by == framing::kind::until_close && !output_.empty()) is_cut_short_ = true;
+    std::rethrow_exception(cause);
+  }
 
   task<> finish() {
     co_await output_.await_flushed();
@@ -270,30 +350,20 @@ class session final : private connection_info {
 
   // What a request asks about its connection.
 
-  [[nodiscard]] const any_stream* stream() const noexcept override { return &output_.sink(); }
-  [[nodiscard]] const drain_signal* drain() const noexcept override {
-    return &shared_.server.drain();
-  }
-
-  [[nodiscard]] std::optional<socket_address> peer_address() const override {
-    return shared_.peer_address_of(output_.sink());
-  }
-
   task<> disconnected() override { return current_->body.waits.guard_task(await_disconnect()); }
   task<> await_disconnect() { co_await when_any(input_.await_end(), output_.await_failure()); }
 
-  service& shared_;
   lowlevel::read_buffer<any_stream> input_;
   lowlevel::write_queue<any_stream> output_;
   request_parser parser_;
   std::optional<current_request> current_;
   response_plan plan_;
-  std::optional<response> unsent_;
   std::optional<time_point> turn_end_;
   /// Whether another request may follow.
   bool keep_alive_ = true;
   /// The client must see a reset, because it could not tell a close from a proper end.
   bool is_cut_short_ = false;
+  bool is_handing_over_ = false;
 };
 
 }  // namespace rondo::http::internal

@@ -2,8 +2,9 @@
 
 #include <exception>
 #include <rondo/http/error.hpp>
+#include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
-#include <rondo/net/server.hpp>
+#include <rondo/http/server/service.hpp>
 #include <string>
 #include <system_error>
 
@@ -11,31 +12,34 @@ namespace rondo::http::internal {
 
 /// The answer to a request that is at fault.
 inline response refusal(std::error_code cause) {
-  return response::text(cause.message() + '\n', status_for(cause));
+  return response::text(cause.message() + '\n', refusal_status(cause));
 }
 
-/// Reports the exception that is being handled, unless it is only the client's `fault` coming out.
-/// True if it did.
-inline bool report_unless(lowlevel::server& server, std::error_code fault) noexcept {
+/// Reports the exception that is being handled, unless it is only the client's fault coming out: a
+/// `request_error`, or `fault`. Gives that fault, or nothing if it reported.
+inline std::error_code report_unless(service& shared, const request& asked,
+                                     std::error_code fault) noexcept {
   try {
     throw;
+  } catch (const request_error& known) {
+    return known.code();
   } catch (const std::system_error& known) {
-    if (fault && known.code() == fault) return false;
+    if (fault && known.code() == fault) return fault;
   } catch (...) {  // NOLINT(bugprone-empty-catch): it is reported below.
   }
-  server.report(std::current_exception());
-  return true;
+  shared.report(std::current_exception(), &asked);
+  return {};
 }
 
-/// The answer for the exception that is being handled. `fault` is the failure of the request's
-/// body, if it has one.
-inline response error_response(lowlevel::server& server, std::error_code fault) {
+/// The answer for the exception that is being handled.
+inline response error_response(service& shared, request& asked) {
   try {
     throw;
   } catch (const status_error& chosen) {
     return response::text(chosen.what() + std::string("\n"), chosen.status());
   } catch (...) {
-    return report_unless(server, fault) ? response::standard(500) : refusal(fault);
+    const std::error_code fault = report_unless(shared, asked, asked.body().failure());
+    return fault ? refusal(fault) : response::standard(500);
   }
 }
 

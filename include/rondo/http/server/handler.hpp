@@ -7,7 +7,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
-#include <rondo/lowlevel/operation.hpp>
+#include <tuple>
 #include <type_traits>
 #include <utility>
 
@@ -16,6 +16,63 @@ namespace internal {
 
 template <class T>
 concept answer = std::same_as<T, task<response>> || std::same_as<T, response>;
+
+/// A handler or a middleware, with the arguments that all requests share. `Extra` is what it takes
+/// between the request and those.
+template <class... Extra>
+class request_function {
+ public:
+  template <class F, class... Args>
+  static std::shared_ptr<request_function> make(F&& function, Args&&... args) {
+    return std::make_shared<bound<std::decay_t<F>, std::decay_t<Args>...>>(
+        std::forward<F>(function), std::forward<Args>(args)...);
+  }
+
+  virtual task<response> call(request& asked, const Extra&... extra) = 0;
+  virtual void on_refusal(request& asked) = 0;
+
+ protected:
+  ~request_function() = default;
+
+ private:
+  template <class F, class... Args>
+  class bound;
+};
+
+template <class... Extra>
+template <class F, class... Args>
+class request_function<Extra...>::bound final : public request_function {
+ public:
+  template <class G, class... Values>
+  explicit bound(G&& function, Values&&... args)
+      : function_(std::forward<G>(function)), args_(std::forward<Values>(args)...) {}
+
+ private:
+  task<response> call(request& asked, const Extra&... extra) override {
+    return std::apply([&](Args&... shared) { return start(asked, extra..., shared...); }, args_);
+  }
+
+  void on_refusal(request& asked) override {
+    std::unwrap_reference_t<F>& function = function_;
+    if constexpr (requires { function.on_refusal(asked); }) function.on_refusal(asked);
+  }
+
+  template <class... All>
+  task<response> start(All&... all) {
+    if constexpr (async_invocable<F&, All&...>)
+      return async_invoke(function_, all...);
+    else
+      return call_in_task(all...);
+  }
+
+  template <class... All>
+  task<response> call_in_task(All&... all) {
+    co_return std::invoke(function_, all...);
+  }
+
+  F function_;
+  std::tuple<Args...> args_;
+};
 
 }  // namespace internal
 
@@ -31,25 +88,33 @@ class handler {
   template <class F, class... Args>
     requires(!std::same_as<std::decay_t<F>, handler> && request_handler<F, Args...>)
   handler(F&& function, Args&&... args)
-      : call_(erased::make([function = std::forward<F>(function),
-                            ... shared = std::forward<Args>(args)](request& asked) mutable {
-          if constexpr (async_invocable<std::decay_t<F>&, request&, std::decay_t<Args>&...>)
-            return async_invoke(function, asked, shared...);
-          else
-            return call_in_task(function, asked, shared...);
-        })) {}
+      : function_(erased::make(std::forward<F>(function), std::forward<Args>(args)...)) {}
 
-  task<response> operator()(request& asked) const { return (*call_)(asked); }
-
- private:
-  using erased = lowlevel::callable<task<response>, request&>;
-
+  /// The constructor, for a function that takes a handler from its caller. A wrong signature gives
+  /// one sentence and no list of candidates.
   template <class F, class... Args>
-  static task<response> call_in_task(F& function, Args&... args) {
-    co_return std::invoke(function, args...);
+  [[nodiscard]] static handler from(F&& function, Args&&... args) {
+    static_assert(request_handler<F, Args...>,
+                  "A handler must take an http::request& and then the arguments given with it, and "
+                  "give a rondo::task<http::response> or an http::response.");
+    if constexpr (request_handler<F, Args...>)
+      return handler(std::forward<F>(function), std::forward<Args>(args)...);
+    else
+      return {};
   }
 
-  std::shared_ptr<erased> call_;
+  task<response> operator()(request& asked) const { return function_->call(asked); }
+
+  /// The server calls this instead for a request that it refuses itself. It is passed on to a
+  /// function object that has such a member.
+  void on_refusal(request& asked) const { function_->on_refusal(asked); }
+
+ private:
+  using erased = internal::request_function<>;
+
+  handler() noexcept = default;
+
+  std::shared_ptr<erased> function_;
 };
 
 }  // namespace rondo::http

@@ -1,16 +1,47 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
 #include <cstddef>
 #include <exception>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/small_function.hpp>
 #include <rondo/http/body_reader.hpp>
 #include <rondo/http/h1/head_scanner.hpp>
+#include <rondo/http/request.hpp>
 #include <rondo/net/server.hpp>
 #include <type_traits>
 
 namespace rondo::http {
+
+/// A `small_function` that takes an `exception_ptr`, and then if it likes a `const request*`. That
+/// is null for a failure that belongs to no request, such as an accept's.
+class error_function {
+ public:
+  using plain = small_function<std::exception_ptr>;
+  using with_request = small_function<std::exception_ptr, const request*>;
+
+  error_function() noexcept = default;
+
+  template <class F>
+    requires(!std::same_as<F, error_function> && std::convertible_to<F, plain>)
+  error_function(F function) noexcept : plain_(function) {}
+
+  template <class F>
+    requires(!std::same_as<F, error_function> && !std::convertible_to<F, plain> &&
+             std::convertible_to<F, with_request>)
+  error_function(F function) noexcept : with_request_(function) {}
+
+  explicit operator bool() const noexcept { return plain_ || with_request_; }
+
+  void operator()(const std::exception_ptr& failure, const request* asked = nullptr) const {
+    plain_ ? plain_(failure) : with_request_(failure, asked);
+  }
+
+ private:
+  plain plain_;
+  with_request with_request_;
+};
 
 struct server_options {
   /// For a request's head, and again for its trailers.
@@ -42,11 +73,12 @@ struct server_options {
 
   /// Gets what a handler or a producer throws, but not the faults of clients. If this throws, so
   /// does `serve`. By default failures are logged.
-  small_function<std::exception_ptr> on_error{};
+  error_function on_error{};
   /// Must outlive the await.
   serve_stats* stats = nullptr;
   /// For all requests together: the bodies that `read_all` has gathered, until their responses have
-  /// gone out, and unfinished heads. A request that would pass it gets 503.
+  /// gone out, unfinished heads, and WebSocket messages in either direction. A request that would
+  /// pass it gets 503.
   std::size_t max_buffered = std::size_t{256} << 20;
 };
 static_assert(std::is_trivially_copyable_v<server_options>);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <optional>
 #include <rondo/core/task.hpp>
@@ -13,6 +14,7 @@
 #include <rondo/net/listening_server.hpp>
 #include <rondo/net/server.hpp>
 #include <string>
+#include <type_traits>
 #include <utility>
 
 namespace rondo::http {
@@ -34,19 +36,14 @@ std::optional<socket_address> peer_address_of(const any_stream& erased) {
   return peer_address_in(*erased.target<Stream>());
 }
 
-inline serve_options accept_options(const server_options& options) noexcept {
-  return {.max_connections = options.max_connections,
-          .on_error = options.on_error,
-          .stats = options.stats};
-}
-
 template <listener Listener>
 class http_server final : public lowlevel::listening_server<Listener> {
  public:
   using stream_type = typename Listener::stream_type;
 
   http_server(Listener& listening, const server_options& options, handler answer)
-      : http_server::listening_server("http", accept_options(options), listening),
+      : http_server::listening_server("http", service::accept_options(options, &shared_),
+                                      listening),
         shared_(*this, options, std::move(answer), &peer_address_of<stream_type>) {}
 
  private:
@@ -64,7 +61,7 @@ template <rondo::stream Stream>
 class stream_server final : public lowlevel::server {
  public:
   stream_server(Stream peer, const server_options& options, handler answer)
-      : server("http", accept_options(options)),
+      : server("http", service::accept_options(options, &shared_)),
         shared_(*this, options, std::move(answer), &peer_address_of<Stream>),
         peer_(std::move(peer)) {}
 
@@ -87,17 +84,16 @@ class stream_server final : public lowlevel::server {
 /// listener drains the server: requests that have begun are answered with `Connection: close`, idle
 /// connections get a short grace, and it returns when all have ended. Cancelling it cancels them.
 template <listener Listener, class F, class... Args>
-  requires request_handler<F, Args...>
 task<> serve(Listener& listening, server_options options, F&& function, Args&&... args) {
   refuse_temporary_closure<F, Args...>();
   // Connections inherit it.
   if (listening.is_open()) internal::report_room_early(rondo::lowest_layer(listening));
   return lowlevel::run_server(std::make_unique<internal::http_server<Listener>>(
-      listening, options, handler(std::forward<F>(function), std::forward<Args>(args)...)));
+      listening, options, handler::from(std::forward<F>(function), std::forward<Args>(args)...)));
 }
 
 template <listener Listener, class F, class... Args>
-  requires request_handler<F, Args...>
+  requires(!std::same_as<std::decay_t<F>, server_options>)
 task<> serve(Listener& listening, F&& function, Args&&... args) {
   return http::serve(listening, server_options{}, std::forward<F>(function),
                      std::forward<Args>(args)...);
@@ -105,11 +101,11 @@ task<> serve(Listener& listening, F&& function, Args&&... args) {
 
 /// The same for one stream of any kind, until it is over.
 template <rondo::stream Stream, class F, class... Args>
-  requires request_handler<F, Args...>
 task<> serve_connection(Stream peer, server_options options, F&& function, Args&&... args) {
   refuse_temporary_closure<F, Args...>();
   return lowlevel::run_server(std::make_unique<internal::stream_server<Stream>>(
-      std::move(peer), options, handler(std::forward<F>(function), std::forward<Args>(args)...)));
+      std::move(peer), options,
+      handler::from(std::forward<F>(function), std::forward<Args>(args)...)));
 }
 
 }  // namespace rondo::http

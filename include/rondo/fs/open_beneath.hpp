@@ -18,7 +18,7 @@
 #include <system_error>
 #include <utility>
 
-namespace rondo::http::internal {
+namespace rondo::lowlevel {
 
 struct found_file {
   unique_fd descriptor;
@@ -106,4 +106,4 @@ inline found_file open_beneath_if_cached(const fs::path& root, const fs::path& r
   return found;
 }
 
-}  // namespace rondo::http::internal
+}  // namespace rondo::lowlevel

@@ -1,0 +1,448 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/base/error.hpp>
+#include <rondo/core/task.hpp>
+#include <rondo/http/memory_budget.hpp>
+#include <rondo/http/request.hpp>
+#include <rondo/io/any_stream.hpp>
+#include <rondo/lowlevel/operation.hpp>
+#include <rondo/net/tcp_stream.hpp>
+#include <rondo/time/now.hpp>
+#include <rondo/time/sleep.hpp>
+#include <rondo/websocket/frame.hpp>
+#include <rondo/websocket/frame_parser.hpp>
+#include <rondo/websocket/frame_writer.hpp>
+#include <rondo/websocket/options.hpp>
+#include <rondo/websocket/waits.hpp>
+#include <string_view>
+#include <utility>
+
+namespace rondo::websocket::internal {
+
+/// One WebSocket, behind its `connection` handle. It has no task: it is the waiter for a read, a
+/// `frame_writer` and a timer, so it answers pings and closes while the program does something
+/// else. Whoever calls `start` must keep it, and the stream, until it `has_ended`.
+///
+/// The two directions end apart:
+///
+///   input   open; then `status_` is set by a Close frame, a fault or the stream's end. After that,
+///           input is discarded until the stream ends.
+///   output  open; then `closing`, with a Close frame queued; then `over`.
+///
+/// It has ended once both are over, or it was aborted, and the stream is no longer in use.
+class connection_state : public lowlevel::ref_counted, protected lowlevel::waiter {
+ public:
+  [[nodiscard]] role own_role() const noexcept { return role_; }
+  [[nodiscard]] bool is_open() const noexcept { return output_ == output::open; }
+  [[nodiscard]] bool has_ended() const noexcept { return stream_ == nullptr; }
+  [[nodiscard]] const close_status& status() const noexcept { return status_; }
+
+  [[nodiscard]] virtual std::string_view protocol() const noexcept = 0;
+  [[nodiscard]] virtual http::request& request() = 0;
+
+  /// `unread` is what followed the opening handshake.
+  void start(buffer unread) noexcept {
+    input_ = std::move(unread);
+    // What came first waits for the program's first `receive`, as if a message had just been given.
+    since_ = now();
+    pause_reading();
+    settle();
+  }
+
+  void receive(receive_wait& receiver) noexcept {
+    receivers_.push_back(receiver);
+    is_paused_ = false;
+    advance();
+  }
+
+  void send(send_wait& sender) noexcept {
+    senders_.push_back(sender);
+    admit_senders();
+    if (!is_open()) advance();
+  }
+
+  /// Queues a server's frame without waiting. False if the connection is, or has just been, closed.
+  bool publish(const shared_frame& shared) noexcept {
+    if (!is_open()) return false;
+    if (writer_ && writer_->backlog() > limits_.max_backlog) {
+      shed(close_code::policy_violation, "Too far behind in reading");
+    } else {
+      attempt([&] { writer(true).push(role_ == role::server ? shared : shared->masked(), false); });
+      if (writer_ && writer_->is_blocked()) charge_output();
+    }
+    if (!is_open()) advance();
+    return is_open();
+  }
+
+  /// Begins the closing handshake, after the sends that are waiting. With `discards`, messages that
+  /// no task is waiting for are dropped from now on, or else the peer's answer could not be read.
+  void close(int code, std::string_view reason, bool discards) noexcept {
+    if (has_ended()) return;
+    if (discards) {
+      discards_ = true;
+      is_paused_ = false;
+    }
+    admit_senders(true);
+    queue_close(code, reason);
+    advance();
+  }
+
+  /// Gives up on the stream at once. Messages that have been read can still be received.
+  void abort(const char* cause) noexcept {
+    if (has_ended()) return;
+    stop_io(cause);
+    settle();
+  }
+
+  void await_end(lowlevel::operation& waiting) noexcept { end_waiters_.push_back(waiting); }
+
+ protected:
+  /// It borrows all three until it has ended.
+  connection_state(role own, any_stream& stream, const options& limits,
+                   http::memory_budget* budget) noexcept
+      : stream_(&stream),
+        limits_(limits),
+        budget_(budget),
+        parser_(own, limits.max_message),
+        role_(own) {}
+
+  /// The stream is no longer in use.
+  virtual void on_ended() noexcept = 0;
+
+  void on_finished(lowlevel::operation& finished) noexcept override {
+    if (read_ && &finished == &*read_) {
+      absorb_read();
+    } else if (timer_ && &finished == &*timer_) {
+      timer_.reset();
+      on_timer();
+    } else {
+      flush();
+      if (is_open()) return arm_timer();
+    }
+    advance();
+  }
+
+ private:
+  enum class output : std::uint8_t { open, closing, over };
+
+  /// After a message, input waits this long for the program's next `receive`. So a reply goes out
+  /// ahead of the answer to a Close frame that was right behind its request.
+  static constexpr std::chrono::milliseconds reply_time{100};
+
+  // Whatever the stream throws, and a lack of memory, ends this connection alone.
+  void attempt(std::invocable auto step) noexcept {
+    try {
+      step();
+    } catch (...) {
+      must_reset_ = true;
+      stop_io("The stream failed, or there was no memory");
+    }
+  }
+
+  // Input.
+
+  void advance() noexcept {
+    try {
+      while (!is_paused_ || !receivers_.empty() || status_.code != 0)
+        if (!(parse() ? deliver() : read_more())) break;
+      const std::size_t held = parser_.held() + input_.size();
+      if (held == 0 || has_ended())
+        share_.release();
+      else if (!share_.resize(held))
+        fail({close_code::try_again_later, "The server holds too much in memory"});
+    } catch (...) {
+      must_reset_ = true;
+      stop_io("The stream failed, or there was no memory");
+      end_input({close_code::abnormal, {}});
+    }
+    if (status_.code != 0)
+      while (!receivers_.empty()) receivers_.front().complete();
+    settle();
+  }
+
+  // Acts on control frames, up to the end of the input or of a message. True for a message.
+  bool parse() {
+    while (status_.code == 0) {
+      std::string_view rest = input_.view();
+      close_status details;
+      const frame_parser::event found = parser_.parse(rest, details);
+      input_.consume(input_.size() - rest.size());
+      if (input_.empty()) input_ = {};
+      switch (found) {
+        case frame_parser::event::message: return true;
+        case frame_parser::event::need_input:
+          if (input_) input_.shrink();
+          if (end_cause_ != nullptr) end_input({close_code::abnormal, end_cause_});
+          return false;
+        case frame_parser::event::ping:
+          if (is_open())
+            writer().push_pong(lowlevel::make_ref<frame>(role_, opcode::pong, details.reason));
+          break;
+        case frame_parser::event::pong: break;
+        case frame_parser::event::close:
+          queue_close(details.code, details.reason);
+          end_input(std::move(details));
+          break;
+        case frame_parser::event::failed: fail(std::move(details)); break;
+      }
+    }
+    input_ = {};
+    return false;
+  }
+
+  // False if the message has to wait for a receiver.
+  bool deliver() noexcept {
+    if (receivers_.empty() && !discards_) return false;
+    message whole = parser_.take_message();
+    if (receivers_.empty()) return true;
+    receivers_.front().complete(std::move(whole));
+    if (!discards_) pause_reading();
+    return true;
+  }
+
+  void pause_reading() noexcept {
+    const time_point moment = now();
+    is_paused_ = true;
+    paused_until_ = moment + reply_time;
+    note_sign_of_life(moment);
+  }
+
+  // True if there may be more to parse already.
+  bool read_more() {
+    if (read_ || end_cause_ != nullptr) return false;
+    if (!read_.emplace(stream_->receive()).begin(*this, false)) return false;
+    absorb_read();
+    return true;
+  }
+
+  void absorb_read() noexcept {
+    buffer received = read_->succeeded() ? read_->value() : buffer();
+    const bool failed = read_->failed();
+    read_.reset();
+    if (received) {
+      is_heard_ = true;
+      return attempt([&] { input_.append(std::move(received)); });
+    }
+    if (failed || end_cause_ != nullptr) return stop_io("The connection failed");
+    // The peer has only stopped sending, so what is queued still goes out.
+    end_cause_ = "The connection ended without a Close frame";
+    if (is_open()) stop_sending();
+  }
+
+  void end_input(close_status why) noexcept {
+    if (status_.code != 0) return;
+    status_ = std::move(why);
+    static_cast<void>(parser_.take_message());
+    input_ = {};
+    share_.release();
+    // RFC 6455 7.1.1 has the server close first.
+    if (role_ == role::server && output_ == output::closing)
+      attempt([this] { writer().shut_down_at_end(); });
+  }
+
+  // Closes for a fault, and does not wait for the peer's Close frame (RFC 6455 7.1.7).
+  void fail(close_status fault) noexcept {
+    has_failed_ = true;
+    queue_close(fault.code, fault.reason);
+    end_input(std::move(fault));
+  }
+
+  // Output.
+
+  frame_writer& writer(bool after_io = false) {
+    if (!writer_) {
+      writer_ = std::make_unique<frame_writer>(*stream_, budget_);
+      writer_->schedule(*this, after_io);
+    }
+    return *writer_;
+  }
+
+  void admit_senders(bool all = false) noexcept {
+    while (!senders_.empty() && is_open() && (all || !writer_ || writer_->has_room())) {
+      attempt([this] { writer().push(senders_.front().take_frame(), true); });
+      if (is_open()) senders_.front().complete();
+    }
+    if (writer_ && writer_->is_blocked()) charge_output();
+    if (!is_open()) refuse_senders();
+  }
+
+  void refuse_senders() noexcept {
+    while (!senders_.empty()) senders_.front().refuse();
+  }
+
+  void stop_sending() noexcept {
+    output_ = output::closing;
+    since_ = now();
+    refuse_senders();
+  }
+
+  void queue_close(int code, std::string_view reason) noexcept {
+    if (!is_open()) return;
+    stop_sending();
+    attempt([&] {
+      writer().push_held_pong();
+      writer().push(close_frame(role_, code, reason), false);
+    });
+  }
+
+  void flush() noexcept {
+    const bool had_backlog = writer_->is_blocked() && writer_->has_unsent_frames();
+    auto progress = frame_writer::progress::failed;
+    attempt([&] { progress = writer_->flush(*this, output_ == output::over); });
+    if (progress != frame_writer::progress::waiting) writer_.reset();
+    if (progress == frame_writer::progress::failed) {
+      // Reading goes on, since the peer may have said why it went.
+      output_ = output::over;
+      since_ = now();
+    } else if (progress == frame_writer::progress::done && !is_open() && !has_failed_) {
+      since_ = now();
+    } else if (had_backlog) {
+      // Our ping may be queued behind all that the peer is still working through.
+      is_heard_ = true;
+    }
+    admit_senders();
+  }
+
+  void charge_output() noexcept {
+    if (is_open() && !writer_->charge())
+      shed(close_code::try_again_later, "The server holds too much in memory");
+  }
+
+  // Closes a peer that is behind, and frees what waited for it.
+  void shed(int code, const char* cause) noexcept {
+    writer_->drop_waiting();
+    attempt([&] { fail({code, cause}); });
+  }
+
+  // Time.
+
+  void note_sign_of_life(time_point moment) noexcept {
+    is_heard_ = false;
+    if (!is_open()) return;
+    since_ = moment;
+    is_pinged_ = false;
+  }
+
+  /// When to ping, to give up on a pong, or to give up on the closing handshake.
+  [[nodiscard]] time_point patience_end() const noexcept {
+    if (is_open()) return (is_pinged_ ? limits_.pong_timeout : limits_.ping_interval).after(since_);
+    return writer_ && !has_failed_ ? time_point::max() : limits_.close_timeout.after(since_);
+  }
+
+  [[nodiscard]] time_point write_deadline() const noexcept {
+    if (!writer_ || !writer_->is_blocked()) return time_point::max();
+    return limits_.write_timeout.after(writer_->blocked_since());
+  }
+
+  void on_timer() noexcept {
+    const time_point moment = now();
+    if (is_paused_ && moment >= paused_until_) is_paused_ = false;
+    const bool is_stuck = moment >= write_deadline();
+    if (!is_stuck && moment < patience_end()) return;
+    // With no read under way, it is this end that is not listening.
+    if (!is_stuck && is_open() && !(is_pinged_ && read_)) {
+      since_ = moment;
+      is_pinged_ = true;
+      return attempt(
+          [this] { writer().push(lowlevel::make_ref<frame>(role_, opcode::ping, ""), false); });
+    }
+    must_reset_ = is_open() || writer_ != nullptr;
+    if (is_stuck)
+      stop_io("The peer did not read in time");
+    else
+      stop_io(is_open() ? "The peer did not answer a ping" : "The peer did not close in time");
+  }
+
+  // The timer is moved only to make it earlier. Otherwise it finds nothing due, and is set again.
+  void arm_timer() noexcept {
+    if (is_heard_) note_sign_of_life(now());
+    const time_point due = std::min(
+        {patience_end(), write_deadline(), is_paused_ ? paused_until_ : time_point::max()});
+    if (timer_ && timer_due_ <= due) return;
+    stop_timer();
+    timer_due_ = due;
+    static_cast<void>(timer_.emplace(sleep_until(due)).begin(*this, false));
+  }
+
+  void stop_timer() noexcept {
+    if (timer_) timer_->cancel();
+    timer_.reset();
+  }
+
+  // Ending.
+
+  void stop_io(const char* cause) noexcept {
+    if (end_cause_ == nullptr) end_cause_ = cause;
+    output_ = output::over;
+    refuse_senders();
+    if (read_) read_->cancel();
+    if (writer_) writer_->cancel();
+  }
+
+  // Called last, after anything has changed.
+  void settle() noexcept {
+    if (has_ended()) return;
+    if (end_cause_ == nullptr || (writer_ && output_ != output::over)) return arm_timer();
+    stop_timer();
+    if (read_ || writer_) return;
+    output_ = output::over;
+    if (auto* const socket = stream_->layer<tcp_stream>()) close_socket(*socket);
+    stream_ = nullptr;
+    is_paused_ = false;
+    on_ended();
+    advance();
+    lowlevel::finish_all(end_waiters_);
+  }
+
+  // A server's handler may go on for long, and must not hold the descriptor meanwhile.
+  void close_socket(tcp_stream& socket) const noexcept {
+    if (role_ == role::server || must_reset_)
+      static_cast<void>(must_reset_ ? socket.reset() : socket.close());
+  }
+
+  /// Null once it has ended.
+  any_stream* stream_;
+  const options& limits_;
+  http::memory_budget* budget_;
+
+  std::optional<lowlevel::operation_of<task<buffer>>> read_;
+  buffer input_;
+  frame_parser parser_;
+  /// For the input and the unfinished message.
+  http::memory_budget::share share_{budget_};
+  lowlevel::wait_queue<receive_wait> receivers_;
+  close_status status_;
+  /// Why nothing more will be read; null while more may be.
+  const char* end_cause_ = nullptr;
+
+  std::unique_ptr<frame_writer> writer_;
+  lowlevel::wait_queue<send_wait> senders_;
+  lowlevel::wait_queue<> end_waiters_;
+
+  std::optional<decltype(sleep(forever))> timer_;
+  time_point timer_due_;
+  /// What `patience_end` counts from: the last sign of life, the ping, or the Close frame.
+  time_point since_;
+  time_point paused_until_;
+
+  role role_;
+  output output_ = output::open;
+  /// See `reply_time`.
+  bool is_paused_ = false;
+  /// There was a sign of life that `since_` does not show yet.
+  bool is_heard_ = false;
+  bool is_pinged_ = false;
+  bool discards_ = false;
+  bool has_failed_ = false;
+  bool must_reset_ = false;
+};
+
+}  // namespace rondo::websocket::internal
