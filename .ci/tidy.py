@@ -16,7 +16,8 @@ sys.dont_write_bytecode = True
 sys.path.append(str(ROOT / "tests" / "support"))
 from unity import as_one_file
 
-FLAGS = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/tests", "-DPLUGIN=first"]
+FLAGS = ["-std=c++20", f"-I{ROOT}/include", f"-I{ROOT}/tests", "-DPLUGIN=first",
+         "-isystem", "/usr/include/postgresql"]
 BATCH = 20
 # These set macros before their includes, or define names outside their own namespace.
 ALONE = {"bench/peers/asio_echo.cpp", "bench/peers/asio_micro.cpp", "bench/peers/h2o_hello.cpp",

@@ -22,3 +22,14 @@ openssl = dependency('openssl', version: '>=3.0', required: get_option('tests').
 foreach name : openssl.found() ? ['http_get', 'http_server', 'reverse_proxy'] : []
   examples += {name: executable(name, name + '.cpp', dependencies: [rondo_dep, openssl])}
 endforeach
+
+web_chat_deps = [rondo_dep]
+web_chat_found = true
+foreach name : ['zlib', 'libpq', 'nlohmann_json']
+  needed = dependency(name, include_type: 'system', required: get_option('tests').enabled())
+  web_chat_deps += needed
+  web_chat_found = web_chat_found and needed.found()
+endforeach
+if web_chat_found
+  examples += {'web_chat': executable('web_chat', 'web_chat.cpp', dependencies: web_chat_deps)}
+endif
