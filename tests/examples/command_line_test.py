@@ -14,6 +14,8 @@ SERVERS = {
     "kv_server": [],
     "reverse_proxy": ["--upstream", "http://127.0.0.1:9"],
     "tcp_proxy": ["--upstream", "127.0.0.1:9"],
+    "web_chat": [],
+    "websocket_echo": [],
 }
 
 
