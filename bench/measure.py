@@ -81,8 +81,11 @@ def micro(program, workload, folder):
 
 
 def echo(program, load, connections, size, *flags):
+    client = Program([load], cores=LOAD_CORES)
     with serving(program) as (pid, port):
-        printed = Program([load], cores=LOAD_CORES).output(port, pid, connections, size, 0.4, *flags)
+        if str(program.command[-1]).endswith(".js"):  # its compiler needs a warm-up
+            client.output(port, pid, connections, size, 0.4, *flags)
+        printed = client.output(port, pid, connections, size, 0.4, *flags)
     return Sample(*map(float, printed.split()))
 
 
@@ -142,6 +145,40 @@ def instructions(program, path, folder, connections=50):
         return int(re.search(r"^summary: (\d+)", profile.read_text(), flags=re.M)[1])
 
     return Sample((total(420) - total(20)) / 400 / connections)
+
+
+def added_instructions(program, folder):
+    """What the program's last argument adds to a hello."""
+    plain = Program(program.command[:-1], program.environment)
+    return Sample(instructions(program, "/", folder).cost - instructions(plain, "/", folder).cost)
+
+
+def upload(program, figure, mebibytes=1024):
+    """Of one large multipart upload: the server's CPU "time", or the growth of its peak "memory"."""
+    start = b'--bench-boundary-0123456789\r\nContent-Disposition: form-data; name="f"\r\n\r\n'
+    end = b"\r\n--bench-boundary-0123456789--\r\n"
+    block = os.urandom(1 << 20)
+
+    def peak():
+        with open(f"/proc/{pid}/status", encoding="ascii") as status:
+            return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024
+
+    def send(count):
+        with connect(port) as client:
+            client.sendall(b"POST /upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
+                           b"Content-Type: multipart/form-data; boundary=bench-boundary-0123456789"
+                           b"\r\n\r\n%s" % (len(start) + (count << 20) + len(end), start))
+            for _ in range(count):
+                client.sendall(block)
+            client.sendall(end)
+            if not client.recv(4096).endswith(b"\r\n%d" % (count << 20)):
+                raise RuntimeError(f"{program.command[0]} lost part of the upload")
+
+    with serving(program) as (pid, port):
+        send(16)
+        spent, held = cpu_nanoseconds(pid), peak()
+        send(mebibytes)
+        return Sample(cpu_nanoseconds(pid) - spent if figure == "time" else peak() - held)
 
 
 def compile_time(program):

@@ -1,6 +1,7 @@
 micro = executable('micro', 'micro.cpp', dependencies: rondo_dep, build_by_default: false)
-executable('echo_per_core', 'echo_per_core.cpp', dependencies: rondo_dep, build_by_default: false)
-executable('many_routes', 'many_routes.cpp', dependencies: rondo_dep, build_by_default: false)
+foreach name : ['echo_per_core', 'many_routes', 'web']
+  executable(name, name + '.cpp', dependencies: rondo_dep, build_by_default: false)
+endforeach
 foreach backend : ['io_uring', 'epoll']
   foreach workload : ['await', 'spawn', 'yield', 'channel', 'sleep', 'refresh', 'pool', 'file']
     benchmark(f'@workload@ on @backend@', micro, args: workload, env: {'RONDO_BACKEND': backend},

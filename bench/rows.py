@@ -2,7 +2,7 @@
 
 import socket
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Callable, Optional
@@ -108,6 +108,17 @@ def all_rows(build, site):
         return Row(name, title, partial(measure.instructions, path=path, folder=site), contenders,
                    ceiling=ceiling, unit="count", most_rounds=1)
 
+    modules = build / "npm/node_modules"
+    script_servers = {
+        "Bun": Program([str(modules / ".bin/bun"), ROOT / "bench/peers/bun_server.js"]),
+        "ws": Program(["node", ROOT / "bench/peers/ws_server.js"], {"NODE_PATH": str(modules)})}
+    websocket_servers = {**ours("examples/websocket_echo", "--port", 0), **script_servers}
+    upgrade = (b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+               b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+
+    def websocket(name, title, *load, servers=websocket_servers):
+        return replace(echo(name, title, *load, servers=servers), target=1)
+
     def compiler(source):
         return Program(["g++", "-std=c++20", "-O2", "-c", "-I", ROOT / "include", ROOT / source,
                         "-o", site / "compiled.o"])
@@ -136,12 +147,25 @@ def all_rows(build, site):
         http("pipelined", "the same, 16 requests pipelined", http_servers, depth=16, target=8),
         http("static", "a 16 KiB static file", file_servers, "http://127.0.0.1:{}/files/page.html"),
         http("tls", "HTTP hello over TLS 1.3", tls_servers, "https://127.0.0.1:{}/"),
+        websocket("ws-echo", "64-byte WebSocket echo, 100 connections", 100, 64, "websocket"),
+        websocket("ws-stream", "16 KiB WebSocket echo, 100 connections", 100, 16384, "websocket"),
+        websocket("ws-publish", "bursts of 16 messages to 1,000 subscribers", 1000, 64, "publish",
+                  servers={**ours("bench/web"), **script_servers}),
+        Row("upload", "a 1 GiB multipart upload", partial(measure.upload, figure="time"),
+            ours("bench/web"), ceiling=10**9, most_rounds=3),
+        Row("upload-memory", "its peak memory, over that of 16 MiB",
+            partial(measure.upload, figure="memory"), ours("bench/web"), ceiling=1 << 20,
+            unit="bytes", most_rounds=1),
         # Valgrind cannot run io_uring.
         instructions("instructions", "instructions for an HTTP hello",
                      {RONDO_EPOLL: file_servers[RONDO_EPOLL], "h2o": peer("h2o_hello")}, "/", 3000),
         instructions("routes", "the same through the 151st of 200 routes",
                      {RONDO_EPOLL: ours("bench/many_routes")[RONDO_EPOLL]}, "/api/resource151/12345",
                      4000),
+        Row("middleware", "instructions added by three middleware",
+            partial(measure.added_instructions, folder=site),
+            {RONDO_EPOLL: ours("bench/web", 3)[RONDO_EPOLL]}, ceiling=600, unit="count", most_rounds=1),
+        memory("ws-memory", "memory per idle WebSocket", websocket_servers, 1024, upgrade),
         memory("echo-memory", "memory per idle echo connection", echo_servers, 512, b"x"),
         memory("http-memory", "memory per idle HTTP connection", http_servers, 512,
                b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),

@@ -17,8 +17,9 @@ namespace http = rondo::http;
 constexpr const char* usage =
     R"(usage: reverse_proxy --upstream URL [--cacert FILE] [--host HOST] [--port PORT]
 Passes each request to the http or https server at URL, under its path, and streams bodies both ways
-with backpressure. If that server fails the answer is 502, or 504 if it is too slow. --cacert names
-PEM certificates to trust for it. The default address is 127.0.0.1:8081; port 0 picks a free one.)";
+with backpressure. It carries interim responses and WebSocket. If that server fails the answer is 502,
+or 504 if it is too slow. --cacert names PEM certificates to trust for it. The default address is
+127.0.0.1:8081; port 0 picks a free one.)";
 
 struct upstream {
   http::client client;
@@ -48,6 +49,12 @@ http::client_request translate(http::request& request, const http::url& base) {
       .set("X-Forwarded-Host", request.host())
       .set("X-Forwarded-Proto", "http")
       .add("Via", "1." + std::to_string(request.minor_version()) + " rondo");
+  // This server sends its own 100 Continue, once the body is read.
+  onward = std::move(onward).on_interim([&request](int status, http::headers_view fields) {
+    if (status != 100) request.send_interim(status, http::end_to_end(fields));
+  });
+  // Any other protocol, such as h2c, could carry requests past this proxy's checks.
+  if (request.offers_upgrade("websocket")) onward = std::move(onward).with_upgrade("websocket");
   if (request.body().length() == 0) return onward;
   return std::move(onward).with_stream(request.body());
 }
@@ -72,6 +79,18 @@ rondo::task<> relay_body(http::body_writer& body, http::client_response answer,
   body.trailers() = http::end_to_end(answer.body().trailers());
 }
 
+rondo::task<> relay_tunnel(http::tunnel& client, rondo::any_stream server) {
+  // Either end may go at any time, which is no failure of the proxy.
+  static_cast<void>(co_await rondo::as_result(rondo::relay(client, server)));
+}
+
+http::response switch_to_websocket(http::client_response& answer) {
+  auto response = http::response::upgrade("websocket", relay_tunnel, answer.take_tunnel());
+  for (const http::field each : http::end_to_end(answer.headers()))
+    response.headers().add(each.name, each.value);
+  return response;
+}
+
 rondo::task<http::response> forward(http::request& request, const upstream& origin,
                                     rondo::failure_log& log) {
   try {
@@ -80,6 +99,9 @@ rondo::task<http::response> forward(http::request& request, const upstream& orig
     if (!answered) co_return http::response::standard(504);
     http::client_response& answer = *answered;
     const int status = answer.status();
+    if (status == 101 && request.offers_upgrade("websocket") &&
+        answer.headers().has_token("Upgrade", "websocket"))
+      co_return switch_to_websocket(answer);
     if (status < 200 || status > 599) co_return http::response::standard(502);
     http::headers fields = http::end_to_end(answer.headers());
     auto response =

@@ -33,7 +33,8 @@ def samples(page, prelude, http_prelude):
     yield from ((block, []) for block in whole)
     if rest:
         source = "\n".join(rest)
-        yield source, ["-include", http_prelude if "#include <rondo/http" in source else prelude]
+        is_web = re.search("#include <rondo/(http|websocket)", source)
+        yield source, ["-include", http_prelude if is_web else prelude]
 
 
 class Compiling(unittest.TestCase):
@@ -41,7 +42,7 @@ class Compiling(unittest.TestCase):
     def setUpClass(cls):
         folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         cls.prelude = precompiled(folder / "prelude.hpp", PRELUDE)
-        cls.http_prelude = precompiled(folder / "http.hpp", PRELUDE + "#include <rondo/http.hpp>\n")
+        cls.http_prelude = precompiled(folder / "http.hpp", PRELUDE + "#include <rondo/websocket.hpp>\n")
 
     def test_every_sample_in_the_manual_compiles(self):
         pages = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,6 +65,23 @@ class Compiling(unittest.TestCase):
                            "void g() { rondo::spawn(f(1)); rondo::run(f(1)); }")
         self.assertIn("Write spawn(f, a, b)", said)
         self.assertIn("Write run(f, a, b)", said)
+
+    def test_a_wrong_signature_gives_one_sentence(self):
+        calls = {"routes.get(\"/\", wrong)": "A handler must",
+                 "routes.mount(\"/\", right, 1)": "A handler must",
+                 "http::serve(listening, wrong)": "A handler must",
+                 "routes.use(right)": "A middleware must",
+                 "http::response::stream(wrong)": "A producer must",
+                 "http::event_stream(wrong)": "The producer of an event stream must",
+                 "websocket::route(wrong)": "A WebSocket's function must"}
+        for call, sentence in calls.items():
+            with self.subTest(call):
+                said = diagnostics("""using namespace rondo;
+                    task<> wrong(int); http::response right(http::request&);
+                    void f(http::router& routes, tcp_listener& listening) {
+                      (void)""" + call + "; }", "-include", self.http_prelude)
+                self.assertIn(sentence, said)
+                self.assertEqual(said.count("error:"), 1, said)
 
     def test_an_array_that_only_looks_like_a_literal_is_refused_with_what_to_write(self):
         for call in ["peer.write(greeting)", "peer.write(header.bytes)",

@@ -32,9 +32,13 @@ units = {
     'connectors': ['http/connector'],
     'counts': ['backend/counts'],
     'tls': ['tls/tls'],
+  },
+  'web': {
+    'middleware': ['http/encoding', 'http/form', 'http/middleware'],
+    'websocket': ['websocket/connection', 'websocket/frame'],
     'faults': ['faults/faults'],
   },
-  'io': {
+'io': {
     'backend': ['backend/backend', 'backend/parity'],
     'older_kernels': ['backend/older_kernels'],
     'descriptors': ['io/descriptors'],
@@ -57,7 +61,7 @@ units = {
   },
 }
 # Those of the suites that are run again over a backend that misbehaves.
-run_with_faults = ['net', 'descriptors', 'tls', 'http']
+run_with_faults = ['net', 'descriptors', 'tls', 'http', 'websocket']
 
 # These drive the examples with real clients.
 scripts = {
@@ -67,7 +71,8 @@ scripts = {
   'soak': 'soak/soak.py',
 }
 foreach name : ['chat_server', 'cluster_server', 'command_line', 'echo_server', 'http_client',
-                'http_server', 'http_shutdown', 'overload', 'kv_server', 'tcp_proxy', 'tools', 'unref_timer']
+                'http_server', 'http_shutdown', 'overload', 'kv_server', 'tcp_proxy', 'tools',
+                'unref_timer', 'web']
   scripts += {name: f'examples/@name@_test.py'}
 endforeach
 
@@ -115,7 +120,7 @@ rondo_test = executable(
   # This level compiles fastest. The examples, which the scripts drive, are built as releases are.
   override_options: get_option('optimization') == '2' ? ['optimization=g'] : [],
   gnu_symbol_visibility: 'hidden',
-  dependencies: [rondo_dep, catch2, openssl, libuv],
+  dependencies: [rondo_dep, catch2, openssl, libuv, dependency('zlib')],
 )
 
 environment = {

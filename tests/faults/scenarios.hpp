@@ -4,8 +4,10 @@
 #include <csignal>
 #include <filesystem>
 #include <rondo/diagnostics.hpp>
+#include <rondo/http/compress.hpp>
 #include <rondo/https.hpp>
 #include <rondo/rondo.hpp>
+#include <rondo/websocket.hpp>
 #include <span>
 #include <stdexcept>
 #include <string>
@@ -203,6 +205,53 @@ task<> secure_http(const fs::path& folder) {
                            browse(listener, "https", folder));
 }
 
+task<> broadcast(rondo::websocket::connection& peer, rondo::websocket::topic& room) {
+  const auto membership = room.subscribe(peer);
+  while (const auto message = co_await peer.receive()) room.publish(*message);
+}
+
+task<http::response> show_upload(http::request& asked) {
+  http::multipart_reader parts(asked);
+  http::multipart_part* const part = co_await parts.next();
+  expect(part != nullptr, "a part");
+  co_return http::response::text(co_await part->read_all());
+}
+
+task<> chat(rondo::tcp_listener& listener) {
+  namespace websocket = rondo::websocket;
+  const std::string origin = "http://" + listener.local_address().to_string();
+  {
+    const http::client client({.decode = http::gzip});
+    const std::string_view small = std::string_view(payload).substr(0, 3000);
+    const std::string form = "--XX\r\nContent-Disposition: form-data; name=a\r\n\r\n" +
+                             std::string(small) + "\r\n--XX--";
+    co_await expect_body(client.post(origin + "/upload", form, "multipart/form-data; boundary=XX"),
+                         small);
+    websocket::connection peer = co_await websocket::connect(client, origin);
+    for (const std::string_view sent : {small, std::string_view(payload)}) {
+      static_cast<void>(co_await rondo::as_result(peer.send_binary(sent)));
+      const std::optional<websocket::message> heard = co_await peer.receive();
+      expect(heard || peer.status().code > websocket::close_code::normal, "a close code");
+      if (!heard) throw std::runtime_error("the server said that it failed");
+      expect(heard->data == sent, "a message");
+    }
+    co_await peer.close();
+  }
+  listener.close();
+}
+
+task<> web(const fs::path& /*folder*/) {
+  auto listener = test::listen_on_loopback();
+  rondo::websocket::topic room;
+  http::router table;
+  table.use(http::access_log([](std::string_view) {}))
+      .use(http::compress())
+      .get("/", rondo::websocket::route(broadcast, std::ref(room)))
+      .post("/upload", show_upload);
+  const http::server_options quietly{.on_error = ignore};
+  co_await rondo::when_all(http::serve(listener, quietly, table), chat(listener));
+}
+
 task<> files(const fs::path& folder) {
   fs::watcher changes;
   co_await changes.add(folder);
@@ -258,6 +307,7 @@ constexpr auto all = std::to_array<scenario>({
     {"TLS", secure_stream, true},
     {"HTTP", plain_http, true},
     {"HTTPS", secure_http, true},
+    {"WebSocket and middleware", web, true},
     {"files", files, false},
     {"processes", processes, false},
     {"UDP and Unix sockets", datagrams_and_descriptors, false},

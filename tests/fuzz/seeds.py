@@ -37,6 +37,14 @@ SEEDS = {
         "4If-Modified-Since: Sunday, 06-Nov-94 08:49:37 GMT\r\n"
         "If-Unmodified-Since: Sun Nov  6 08:49:37 1994\r\n",
     ],
+    "websocket": [
+        "1\x01\x03Hel\x89\x00\x80\x04lo\xc3\xa9\x88\x02\x03\xe8",
+        "0\x82\xfe\x00\x03\x01\x02\x03\x04abc\x8a\x80keys\x81\x81keysk",
+    ],
+    "multipart": [
+        "pre\r\n--XX\r\nContent-Disposition: form-data; name=a; filename=\"../b\"\r\n\r\n1\r\n-\r\n--XX--",
+        "--XX \r\ncontent-disposition: x; filename*=UTF-8''%2F\r\n\r\n--XX\r\n\r\n\r\n--XX--\r\n",
+    ],
     "address": ["127.0.0.1:80", "[fe80::1%1]:65535", "::ffff:10.0.0.1", "example.org:0", "\1\0\0name"],
 }
 
@@ -44,4 +52,4 @@ if len(sys.argv) == 1:
     print(*SEEDS)
 else:
     for number, seed in enumerate(SEEDS[sys.argv[1]]):
-        (Path(sys.argv[2]) / f"seed-{number}").write_bytes(seed.encode())
+        (Path(sys.argv[2]) / f"seed-{number}").write_bytes(seed.encode("latin-1"))
