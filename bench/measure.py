@@ -114,7 +114,9 @@ def idle_memory(program, request, count=10_000):
             raise RuntimeError(f"{program.command[0]} did not answer")
 
     with serving(program) as (pid, port), contextlib.ExitStack() as stack:
-        answered()
+        # The first few hundred touch buffers that a server has however many connections there are.
+        for _ in range(500):
+            answered()
         before = resident_bytes(pid)
         for _ in range(count):
             answered()
@@ -154,31 +156,25 @@ def added_instructions(program, folder):
 
 
 def upload(program, figure, mebibytes=1024):
-    """Of one large multipart upload: the server's CPU "time", or the growth of its peak "memory"."""
+    """Of one large multipart upload: the server's CPU "time", or its peak "memory"."""
     start = b'--bench-boundary-0123456789\r\nContent-Disposition: form-data; name="f"\r\n\r\n'
     end = b"\r\n--bench-boundary-0123456789--\r\n"
     block = os.urandom(1 << 20)
 
-    def peak():
+    with serving(program) as (pid, port), connect(port) as client:
+        before = cpu_nanoseconds(pid)
+        client.sendall(b"POST /upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
+                       b"Content-Type: multipart/form-data; boundary=bench-boundary-0123456789"
+                       b"\r\n\r\n%s" % (len(start) + (mebibytes << 20) + len(end), start))
+        for _ in range(mebibytes):
+            client.sendall(block)
+        client.sendall(end)
+        if not client.recv(4096).endswith(b"\r\n%d" % (mebibytes << 20)):
+            raise RuntimeError(f"{program.command[0]} lost part of the upload")
+        if figure == "time":
+            return Sample(cpu_nanoseconds(pid) - before)
         with open(f"/proc/{pid}/status", encoding="ascii") as status:
-            return int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024
-
-    def send(count):
-        with connect(port) as client:
-            client.sendall(b"POST /upload HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n"
-                           b"Content-Type: multipart/form-data; boundary=bench-boundary-0123456789"
-                           b"\r\n\r\n%s" % (len(start) + (count << 20) + len(end), start))
-            for _ in range(count):
-                client.sendall(block)
-            client.sendall(end)
-            if not client.recv(4096).endswith(b"\r\n%d" % (count << 20)):
-                raise RuntimeError(f"{program.command[0]} lost part of the upload")
-
-    with serving(program) as (pid, port):
-        send(16)
-        spent, held = cpu_nanoseconds(pid), peak()
-        send(mebibytes)
-        return Sample(cpu_nanoseconds(pid) - spent if figure == "time" else peak() - held)
+            return Sample(int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024)
 
 
 def compile_time(program):

@@ -153,8 +153,8 @@ def all_rows(build, site):
                   servers={**ours("bench/web"), **script_servers}),
         Row("upload", "a 1 GiB multipart upload", partial(measure.upload, figure="time"),
             ours("bench/web"), ceiling=10**9, most_rounds=3),
-        Row("upload-memory", "its peak memory, over that of 16 MiB",
-            partial(measure.upload, figure="memory"), ours("bench/web"), ceiling=1 << 20,
+        Row("upload-memory", "the server's peak memory in that upload",
+            partial(measure.upload, figure="memory"), ours("bench/web"), ceiling=16 << 20,
             unit="bytes", most_rounds=1),
         # Valgrind cannot run io_uring.
         instructions("instructions", "instructions for an HTTP hello",

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <rondo/https.hpp>
@@ -488,6 +489,57 @@ VIRTUAL_TEST("a subscriber gets what topics and its own task sent in order, in o
   const auto from_afar = [&first] { first.publish_text("x"); };
   const test::outcome refused = co_await outcome_of(rondo::blocking(from_afar));
   CHECK_THAT(refused.what, has("belongs to the thread"));
+}
+
+VIRTUAL_TEST("whatever is mixed into a burst, each subscriber gets exactly what it was owed") {
+  constexpr std::size_t count = 4;
+  std::array<websocket::connection*, count> peers{};
+  const auto enrol = [&peers](websocket::connection& peer) -> task<> {
+    peers.at(std::stoul(*peer.request().query("n"))) = &peer;
+    co_await peer.closed();
+  };
+  const http::test_client client(websocket::route(enrol));
+  std::vector<websocket::connection> readers;
+  for (std::size_t each = 0; each < count; ++each) {
+    const std::string path = "/?n=" + std::to_string(each);
+    readers.push_back(co_await websocket::connect(client, path));
+  }
+  co_await rondo::sleep(1ms);
+  std::array<websocket::topic, 2> topics;
+  std::array<std::array<std::optional<websocket::subscription>, count>, 2> members;
+  std::array<trace, count> owed;
+  test::dice dice(5);
+  for (int step = 0; step < 3000; ++step) {
+    const std::string text =
+        std::to_string(step) + std::string(dice.below(20) == 0 ? 30'000 : 0, 'x');
+    const std::size_t which = dice.below(8) == 0 ? 1 : 0;
+    const std::size_t who = dice.below(count);
+    const std::size_t action = dice.below(40);
+    std::optional<websocket::subscription>& member = members[which][who];
+    if (action < 4) {
+      member ? member.reset()
+             : static_cast<void>(member.emplace(topics[which].subscribe(*peers[who])));
+    } else if (action < 6) {
+      owed[who].push_back(text);
+      co_await peers[who]->send_text(text);
+    } else {
+      std::size_t audience = 0;
+      for (std::size_t each = 0; each < count; ++each) {
+        if (!members[which][each] || (action < 10 && each == who)) continue;
+        owed[each].push_back(text);
+        ++audience;
+      }
+      REQUIRE(topics[which].publish_text(text, action < 10 ? peers[who] : nullptr) == audience);
+    }
+    // A direct send would wait for these.
+    if (text.size() < 100 && dice.below(30) > 0) continue;
+    for (std::size_t each = 0; each < count; ++each) {
+      for (const std::string& wanted : std::exchange(owed[each], {})) {
+        const std::string heard = co_await next_text(readers[each]);
+        REQUIRE((heard == wanted));
+      }
+    }
+  }
 }
 
 VIRTUAL_TEST("a subscriber that falls behind is closed, after whole frames, and holds nobody up") {

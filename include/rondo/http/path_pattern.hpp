@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cstddef>
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/http/syntax.hpp>
@@ -51,6 +53,14 @@ inline bool match_path(std::string_view pattern, std::string_view path, auto fou
 inline std::optional<std::string_view> find_parameter(std::string_view pattern,
                                                       std::string_view path,
                                                       std::string_view name) {
+  // The segments ahead of the first parameter can be skipped at once, unless the path has escapes
+  // there.
+  std::size_t same = std::min(pattern.find(':'), pattern.find('*'));
+  same = pattern.substr(0, same).rfind('/');
+  if (same != npos && path.starts_with(pattern.substr(0, same + 1))) {
+    pattern.remove_prefix(same);
+    path.remove_prefix(same);
+  }
   std::optional<std::string_view> found;
   while (skip(pattern, "/") && skip(path, "/")) {
     const std::string_view wanted = take_segment(pattern);

@@ -10,6 +10,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
 
 // The small rules of RFC 9110 5.6 and RFC 3986, independent of the locale.
 
@@ -121,13 +122,21 @@ constexpr bool same_name(std::string_view a, std::string_view b) noexcept {
 /// `same_name` for a field's name and a constant of small letters and dashes. Among the characters
 /// of a token, setting bit 5 makes those only of the same letter or dash.
 template <std::size_t Size>
-[[gnu::always_inline]] constexpr bool is_named(std::string_view token,
-                                               const char (&lower)[Size]) noexcept {
+[[gnu::always_inline]] inline bool is_named(std::string_view token,
+                                            const char (&lower)[Size]) noexcept {
+  using word = std::conditional_t<(Size > 8), std::uint64_t, std::uint32_t>;
+  static_assert(Size > sizeof(word));
   if (token.size() != Size - 1) return false;
-  unsigned char difference = 0;
-  for (std::size_t at = 0; at < Size - 1; ++at)
-    difference |= static_cast<unsigned char>((token[at] | 0x20) ^ lower[at]);
-  return difference == 0;
+#pragma GCC unroll 4
+  for (std::size_t next = 0; next < Size - 1; next += sizeof(word)) {
+    // The last word overlaps the one before.
+    const std::size_t at = std::min(next, Size - 1 - sizeof(word));
+    std::array<word, 2> words;
+    std::memcpy(&words[0], token.data() + at, sizeof(word));
+    std::memcpy(&words[1], lower + at, sizeof(word));
+    if ((words[0] | static_cast<word>(0x2020'2020'2020'2020)) != words[1]) return false;
+  }
+  return true;
 }
 
 constexpr std::string_view trim(std::string_view text) noexcept {

@@ -82,6 +82,11 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     return is_open();
   }
 
+  /// For a subscription that ends: what its topic publishes next must not join the last frame.
+  void stop_sharing() noexcept {
+    if (writer_) writer_->seal();
+  }
+
   /// Begins the closing handshake, after the sends that are waiting. With `discards`, messages that
   /// no task is waiting for are dropped from now on, or else the peer's answer could not be read.
   void close(int code, std::string_view reason, bool discards) noexcept {
@@ -170,6 +175,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   // Acts on control frames, up to the end of the input or of a message. True for a message.
   bool parse() {
+    if (input_.empty() && !parser_.has_message() && end_cause_ == nullptr) return false;
     while (status_.code == 0) {
       std::string_view rest = input_.view();
       close_status details;
@@ -280,6 +286,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   void stop_sending() noexcept {
     output_ = output::closing;
+    stop_sharing();
     since_ = now();
     refuse_senders();
   }
@@ -381,6 +388,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   void stop_io(const char* cause) noexcept {
     if (end_cause_ == nullptr) end_cause_ = cause;
+    stop_sharing();
     output_ = output::over;
     refuse_senders();
     if (read_) read_->cancel();

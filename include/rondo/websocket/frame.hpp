@@ -17,7 +17,10 @@
 namespace rondo::websocket::internal {
 
 /// One whole frame as it goes on the wire. Any number of connections may queue it.
-class frame final : public lowlevel::ref_counted {
+///
+/// While it is the last that each of them has queued, and none has looked at it, a topic may
+/// `extend` it with the frames that follow. It is then in that topic's list, until `seal`.
+class frame final : public lowlevel::ref_counted, public lowlevel::list_hook<frame> {
  public:
   frame(role sender, opcode code, std::string_view payload) : code_(code) {
     std::array<char, 14> header{static_cast<char>(final_bit | static_cast<unsigned>(code))};
@@ -41,8 +44,12 @@ class frame final : public lowlevel::ref_counted {
 
   [[nodiscard]] std::string_view bytes() const noexcept { return bytes_; }
 
-  /// The same frame for a client to send. This one must be a server's.
-  [[nodiscard]] lowlevel::ref_ptr<frame> masked() const {
+  void extend(const frame& next) { bytes_ += next.bytes_; }
+  void seal() noexcept { unlink(); }
+
+  /// The same frame for a client to send. This one must be a server's, and not extended.
+  [[nodiscard]] lowlevel::ref_ptr<frame> masked() {
+    seal();
     return lowlevel::make_ref<frame>(role::client, code_, bytes().substr(header_size_));
   }
 

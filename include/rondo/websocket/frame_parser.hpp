@@ -49,6 +49,8 @@ class frame_parser {
     return event::message;
   }
 
+  [[nodiscard]] bool has_message() const noexcept { return has_message_; }
+
   [[nodiscard]] message take_message() noexcept {
     has_message_ = is_in_message_ = false;
     return message(std::move(data_), type_);

@@ -30,7 +30,7 @@ class frame_writer : public lowlevel::pooled {
   enum class progress : std::uint8_t { done, waiting, failed };
 
   frame_writer(any_stream& stream, http::memory_budget* budget) : stream_(stream), budget_(budget) {
-    frames_.reserve(16);
+    frames_.reserve(4);
   }
   frame_writer(frame_writer&&) = delete;
 
@@ -47,9 +47,18 @@ class frame_writer : public lowlevel::pooled {
 
   /// `is_own` marks a frame that the connection's own tasks made, and that backpressure counts.
   void push(shared_frame added, bool is_own) {
+    seal();
     frames_.push_back(std::move(added));
-    queued_ += frames_.back()->bytes().size();
+    last_size_ = frames_.back()->bytes().size();
+    queued_ += last_size_;
     if (is_own) own_end_ = queued_;
+  }
+
+  /// Stops a topic from extending the last frame, and counts what that has added so far.
+  void seal() noexcept {
+    if (last_size_ == 0) return;
+    frames_.back()->seal();
+    queued_ += frames_.back()->bytes().size() - std::exchange(last_size_, 0);
   }
 
   /// A peer that pings and does not read gets one pong, for its latest ping (RFC 6455 5.5.3).
@@ -62,6 +71,7 @@ class frame_writer : public lowlevel::pooled {
 
   /// Drops the frames that have not begun to go out.
   void drop_waiting() noexcept {
+    seal();
     frames_.resize(first_ + (offset_ > 0 ? 1 : 0));
     charged_ = std::min(charged_, frames_.size());
     own_end_ = queued_ = taken_ + (offset_ > 0 ? rest_of_first().size() : 0);
@@ -80,6 +90,7 @@ class frame_writer : public lowlevel::pooled {
     tick_.reset();
     check_phase_.reset();
     is_writing_ = false;
+    seal();
     while (!gives_up && (!write_ || write_->succeeded())) {
       write_.reset();
       if (first_ < frames_.size() || latest_pong_) {
@@ -102,7 +113,8 @@ class frame_writer : public lowlevel::pooled {
 
   /// Counts what waits for a peer that is behind against the budget. False if that has no room.
   [[nodiscard]] bool charge() noexcept {
-    if (!is_blocked() || budget_ == nullptr) return true;
+    seal();
+    if (budget_ == nullptr) return true;
     for (charged_ = std::max(charged_, first_); charged_ < frames_.size(); ++charged_)
       if (!frames_[charged_]->charge(budget_)) return false;
     return share_.resize(frames_.capacity() * sizeof(shared_frame) + batch_.size(), true);
@@ -119,7 +131,8 @@ class frame_writer : public lowlevel::pooled {
   [[nodiscard]] bool has_room() const noexcept { return own_end_ < taken_ + batch_size; }
 
   /// The bytes behind the first frame.
-  [[nodiscard]] std::uint64_t backlog() const noexcept {
+  [[nodiscard]] std::uint64_t backlog() noexcept {
+    seal();
     return first_ < frames_.size() ? queued_ - taken_ - rest_of_first().size() : 0;
   }
 
@@ -139,6 +152,7 @@ class frame_writer : public lowlevel::pooled {
   // Gives bytes that stay valid until the next call.
   std::string_view take_batch() {
     push_held_pong();
+    seal();
     drop_taken();
     batch_ = {};
     std::size_t size = 0;
@@ -189,6 +203,8 @@ class frame_writer : public lowlevel::pooled {
   std::size_t offset_ = 0;
   /// Those before this one have been counted against the budget.
   std::size_t charged_ = 0;
+  /// What the last frame held when it was counted in `queued_`; 0 once that is sealed.
+  std::size_t last_size_ = 0;
   shared_frame latest_pong_;
 
   /// Positions in all the bytes that it has been given.

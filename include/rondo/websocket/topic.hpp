@@ -19,12 +19,14 @@ class [[nodiscard]] subscription : private lowlevel::list_hook<subscription> {
     take_place_of(other);
   }
   subscription& operator=(subscription other) noexcept {
-    unlink();
+    const subscription ended(std::move(*this));
     take_place_of(other);
     state_ = std::move(other.state_);
     return *this;
   }
-  ~subscription() = default;
+  ~subscription() {
+    if (state_) state_->stop_sharing();
+  }
 
  private:
   friend class topic;
@@ -41,6 +43,7 @@ class topic {
   subscription subscribe(connection& peer) {
     if (thread_ == std::thread::id()) thread_ = std::this_thread::get_id();
     require_own_thread();
+    seal();
     subscription made;
     made.state_ = internal::connection_access::state_of(peer);
     subscribers_.push_back(made);
@@ -68,10 +71,22 @@ class topic {
     const internal::shared_frame shared = internal::message_frame(role::server, type, data);
     const auto* const skipped =
         except != nullptr ? internal::connection_access::state_of(*except).get() : nullptr;
-    std::size_t count = 0;
+    if (skipped == skipped_ && !growing_.empty() &&
+        growing_.front().bytes().size() + shared->bytes().size() <= buffer::receive_size) {
+      growing_.front().extend(*shared);
+      return audience_;
+    }
+    seal();
+    growing_.push_back(*shared);
+    skipped_ = skipped;
+    audience_ = 0;
     for (const subscription& each : subscribers_)
-      if (each.state_.get() != skipped && each.state_->publish(shared)) ++count;
-    return count;
+      if (each.state_.get() != skipped && each.state_->publish(shared)) ++audience_;
+    return audience_;
+  }
+
+  void seal() noexcept {
+    if (!growing_.empty()) growing_.front().seal();
   }
 
   void require_own_thread() const {
@@ -81,6 +96,11 @@ class topic {
   }
 
   lowlevel::intrusive_list<subscription> subscribers_;
+  /// The last frame, while later ones can be added to it. So a burst visits each subscriber once.
+  lowlevel::intrusive_list<internal::frame> growing_;
+  /// Whom that frame left out, and how many it was queued for.
+  const internal::connection_state* skipped_ = nullptr;
+  std::size_t audience_ = 0;
   std::thread::id thread_;
 };
 

@@ -19,9 +19,11 @@ class utf8_checker {
   [[nodiscard]] bool add(std::string_view text) noexcept {
     std::uint64_t state = state_;
     while (!text.empty()) {
+      if (state == whole)
+        while (text.size() >= block && is_ascii(text.data())) text.remove_prefix(block);
       const std::string_view next = text.substr(0, block);
       text.remove_prefix(next.size());
-      if (next.size() == block && state == whole && is_ascii(next.data())) continue;
+#pragma GCC unroll 4
       for (const char each : next) state = rows[static_cast<unsigned char>(each)] >> (state & 63);
       state &= 63;
     }
@@ -33,7 +35,7 @@ class utf8_checker {
   [[nodiscard]] bool is_whole() const noexcept { return state_ == whole; }
 
  private:
-  static constexpr std::size_t block = 32;
+  static constexpr std::size_t block = 64;
 
   // `needs_N` waits for N continuation bytes. The four `after_` states take a narrower range next,
   // which rules out overlong forms, surrogates and what lies past U+10FFFF.
@@ -75,9 +77,14 @@ class utf8_checker {
   }
 
   static bool is_ascii(const char* bytes) noexcept {
-    std::array<std::uint64_t, block / 8> words;
-    std::memcpy(words.data(), bytes, block);
-    return ((words[0] | words[1] | words[2] | words[3]) & 0x8080'8080'8080'8080) == 0;
+    using lanes = std::uint64_t __attribute__((vector_size(16)));
+    const auto load = [bytes](std::size_t at) {
+      lanes loaded;
+      std::memcpy(&loaded, bytes + at, sizeof loaded);
+      return loaded;
+    };
+    const lanes all = load(0) | load(16) | load(32) | load(48);
+    return ((all[0] | all[1]) & 0x8080'8080'8080'8080) == 0;
   }
 
   static const std::array<std::uint64_t, 256> rows;
