@@ -80,8 +80,7 @@ rondo::task<> talk(websocket::connection& peer, chat::store& store, chat::hub& h
   } catch (const http::status_error& failure) {
     // A page cannot read the status of a refused upgrade, but it can read a Close frame.
     using namespace websocket::close_code;
-    static_cast<void>(
-        peer.close(failure.status() == 503 ? try_again_later : policy_violation, failure.what()));
+    peer.close(failure.status() == 503 ? try_again_later : policy_violation, failure.what());
   }
 }
 

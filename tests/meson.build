@@ -76,6 +76,10 @@ foreach name : ['chat_server', 'cluster_server', 'command_line', 'echo_server', 
   scripts += {name: f'examples/@name@_test.py'}
 endforeach
 
+foreach name : 'web_chat' in examples ? ['web_chat', 'web_chat_browser', 'web_chat_postgres'] : []
+  scripts += {name: f'examples/@name@_test.py'}
+endforeach
+
 libuv = dependency('libuv', required: false)
 if not libuv.found()
   warning('libuv was not found, so the test that embeds rondo in it is left out')

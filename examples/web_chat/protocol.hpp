@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <nlohmann/json.hpp>
 #include <optional>
+#include <rondo/base/utf8.hpp>
 #include <rondo/http/error.hpp>
-#include <rondo/websocket/utf8.hpp>
 #include <string>
 #include <string_view>
 
@@ -36,7 +36,7 @@ inline std::string checked(const std::optional<std::string>& text, const std::st
   if (!text || text->empty()) throw status_error(400, "The " + what + " is missing");
   if (text->size() > longest)
     throw status_error(400, "The " + what + " is over " + std::to_string(longest) + " bytes");
-  if (!rondo::websocket::is_utf8(*text) || text->find('\0') != std::string::npos)
+  if (!rondo::is_utf8(*text) || text->find('\0') != std::string::npos)
     throw status_error(400, "The " + what + " must be UTF-8 without NUL");
   return *text;
 }

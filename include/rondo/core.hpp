@@ -8,6 +8,7 @@
 #include <rondo/base/result.hpp>
 #include <rondo/base/small_function.hpp>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/base/utf8.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/async_invoke.hpp>
 #include <rondo/core/awaitable.hpp>

@@ -438,3 +438,13 @@ VIRTUAL_TEST("an over-aligned argument is aligned in its job") {
   const std::uintptr_t offset = co_await job;
   CHECK(offset == 0);
 }
+
+LOOP_TEST("a class can declare a coroutine that gives that class") {
+  struct connection {
+    static task<connection> open(int number) { co_return connection{number}; }
+
+    int number;
+  };
+  const connection opened = co_await connection::open(7);
+  CHECK(opened.number == 7);
+}

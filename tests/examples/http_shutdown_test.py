@@ -58,7 +58,8 @@ class HttpShutdown(unittest.TestCase):
     def test_a_signal_prints_the_tasks(self):
         process = self.start()
         self.client("/sleep?ms=600000")
-        self.client()
+        # A first request can be served as it is accepted. A second shows that the loop has polled.
+        self.client("/").getresponse().read()
         process.send_signal(signal.SIGUSR1)
         while "example::wait_on_timer" not in (line := process.stderr.readline()):
             self.assertNotEqual(line, "")

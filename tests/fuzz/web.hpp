@@ -30,6 +30,7 @@ inline transcript read_frames(const pieces& input, rondo::websocket::role own,
     std::string_view rest = joined;
     websocket::close_status details;
     for (event found; (found = parser.parse(rest, details)) != event::need_input;) {
+      if (found == event::fragment) continue;
       if (found == event::message) {
         const websocket::message whole = parser.take_message();
         require(whole.data.size() <= limit);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <rondo/http.hpp>
@@ -112,12 +113,19 @@ LOOP_TEST("whole and streamed bodies of any size are compressed to what gzip rea
   CHECK(nothing.empty());
 }
 
-LOOP_TEST("the loop goes on while a large body is compressed") {
+LOOP_TEST("the loop goes on while bodies are compressed, and too many at once go out as they are") {
   http::request asked("GET", "/", http::headers(http::headers_view(takes_gzip)));
+  const std::string text = prose(60'000);
   const http::router site =
-      compressing([](http::request&) { return http::response::text(prose(1 << 20)); });
-  const auto [reply, turned] = co_await rondo::when_any(site(asked), rondo::immediate());
+      compressing([&text](http::request&) { return http::response::text(text); });
+  const auto [reply, turned] = co_await rondo::when_any(site(asked), rondo::next_tick());
   CHECK(turned);
+  std::vector<task<http::response>> many;
+  for (int count = 0; count < 200; ++count) many.push_back(site(asked));
+  const std::vector<http::response> replies = co_await rondo::when_all(std::move(many));
+  CHECK(replies.front().headers().contains("Content-Encoding"));
+  CHECK(std::ranges::any_of(replies,
+                            [&text](const http::response& each) { return each.body() == text; }));
 }
 
 VIRTUAL_TEST("what is small, encoded, binary or not to be changed is left alone") {

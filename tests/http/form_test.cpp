@@ -218,6 +218,49 @@ LOOP_TEST("forms are read as curl and Node send them") {
   }
 }
 
+VIRTUAL_TEST("a read of a part ends when its reader goes, even as bytes arrive") {
+  rondo::job<test::outcome> reading;
+  rondo::event started;
+  rondo::event leave;
+  const auto answer = [&](http::request& asked) -> task<http::response> {
+    http::multipart_reader parts(asked);
+    http::multipart_part* const first = co_await parts.next();
+    reading = rondo::spawn([first] { return test::outcome_of(first->read_all()); });
+    started.set();
+    co_await leave;
+    co_return http::response();
+  };
+  const http::test_client client(answer);
+  for (int ticks = 0; ticks < 6; ++ticks) {
+    rondo::memory_stream stream = client.connect();
+    const std::string start =
+        test::request("POST /", "Content-Type: " + multipart_type + "\r\nContent-Length: 999\r\n") +
+        part("name=a", "1");
+    co_await stream.write(start);
+    co_await started;
+    co_await stream.write("more");
+    for (int count = 0; count < ticks; ++count) co_await rondo::next_tick();
+    leave.set();
+    const test::outcome ended = co_await reading;
+    CHECK(ended.code == errc::closed);
+    started.reset();
+    leave.reset();
+  }
+}
+
+VIRTUAL_TEST("a malformed multipart response is not blamed on this server's own client") {
+  const http::test_client upstream(test::say_path);
+  http::client_response response = co_await upstream.get("/");
+  http::multipart_reader parts(response.body(), multipart_type);
+  int status = 0;
+  try {
+    co_await parts.next();
+  } catch (const rondo::error&) {
+    status = http::status_for(std::current_exception());
+  }
+  CHECK(status == 500);
+}
+
 VIRTUAL_TEST("parts that are read whole count against the server's budget") {
   const http::test_client client(list_parts, {.max_buffered = 1 << 20});
   const std::string large = part("name=a", std::string(600'000, 'x'));

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <rondo/http.hpp>
@@ -192,6 +193,49 @@ VIRTUAL_TEST("a transform hides no failure of the old body, and may stop it earl
   });
   const std::string start = co_await endless.read_body();
   CHECK(start == "xxx");
+}
+
+VIRTUAL_TEST("a transform lets a producer go on after the end of its body") {
+  bool committed = false;
+  http::response reply = http::response::stream([&committed](http::body_writer& body) -> task<> {
+    co_await body.write("a");
+    co_await body.shutdown();
+    co_await rondo::sleep(1s);
+    committed = true;
+  });
+  reply.transform_body(shout, "");
+  const std::string body = co_await reply.read_body();
+  CHECK(body == "A");
+  CHECK(committed);
+}
+
+VIRTUAL_TEST("hooks outlive their router, and one that throws stops no other") {
+  trace seen;
+  const auto answer = [&seen](http::request& asked) -> task<http::response> {
+    const auto bad_hooks = [](http::request& inner) -> http::response {
+      inner.on_response([](http::response& reply) {
+        reply.on_finished([](const http::outcome&) { throw std::runtime_error("finished"); });
+        throw std::runtime_error("response");
+      });
+      throw http::status_error(418, "tea");
+    };
+    http::router passing;
+    passing.use(http::access_log([&seen](std::string_view) { seen.emplace_back("logged"); }))
+        .use(http::cors({.origins = "*"}))
+        .get("/", bad_hooks);
+    co_return co_await passing(asked);
+  };
+  const auto note = [&seen](const std::exception_ptr& failure) {
+    seen.push_back(test::what_of(failure));
+  };
+  http::test_client client(answer, {.on_error = note});
+  const http::client_response response = co_await client.get("/");
+  CHECK(response.headers().contains("Access-Control-Allow-Origin"));
+  co_await client.stop();
+  std::sort(seen.begin(), seen.end());
+  CHECK(seen == trace{"finished", "logged", "response"});
+  CHECK(client.stats().failures == 2);
+  CHECK(client.stats().active == 0);
 }
 
 VIRTUAL_TEST("on_finished learns the status, the bytes that were sent and the outcome, once") {

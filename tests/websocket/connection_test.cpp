@@ -266,6 +266,72 @@ VIRTUAL_TEST("a peer that is not receiving for long is not taken for dead, and l
   }
 }
 
+LOOP_TEST("messages that have arrived can be received long after their sender has gone") {
+  const auto count = [](websocket::connection& peer) -> task<> {
+    for (const char* word : {"one", "two", "three"}) {
+      co_await peer.send_text(word);
+      co_await rondo::sleep(2ms);
+    }
+  };
+  const test::http_server server(websocket::route({.close_timeout = 5ms}, count));
+  const std::string address = server.url();
+  websocket::connection peer = co_await websocket::connect(
+      http::client(), address,
+      {.ping_interval = 20ms, .pong_timeout = 20ms, .close_timeout = 20ms});
+  co_await peer.closed();
+  for (const char* word : {"one", "two", "three", "closed 1000 "}) {
+    const std::string text = co_await next_text(peer);
+    CHECK(text == word);
+  }
+}
+
+VIRTUAL_TEST(
+    "only a send to the connection that closed goes unreported, however many fail at once") {
+  trace seen;
+  const auto talk = [](websocket::connection& peer) -> task<> {
+    peer.discard_messages();
+    co_await peer.closed();
+    if (peer.request().path() == "/own") throw rondo::error(errc::closed, "own");
+    co_await rondo::when_all(peer.send_text("a"), peer.send_text("b"));
+  };
+  const auto flood = [](websocket::connection& peer) -> task<> {
+    const std::string large(1 << 20, 'x');
+    co_await rondo::when_all(peer.send_text(large), peer.send_text("a"), peer.send_text("b"));
+  };
+  const auto note = [&seen](const std::exception_ptr& failure) {
+    seen.push_back(test::what_of(failure));
+  };
+  http::router site;
+  site.get("/", websocket::route(flood)).otherwise(websocket::route(talk));
+  const http::test_client client(site, {.on_error = note});
+  for (const char* path : {"/sends", "/own"}) {
+    websocket::connection peer = co_await websocket::connect(client, path);
+    co_await peer.send_text("stray");
+    co_await peer.close();
+    CHECK(ending(peer) == "1000 ");
+  }
+  rondo::memory_stream stream = co_await open_raw(client);
+  const std::string goodbye = client_frame(op::close);
+  co_await stream.write(goodbye);
+  co_await rondo::sleep(1s);
+  CHECK(seen == trace{"own: Closed"});
+}
+
+VIRTUAL_TEST("a hook can refuse an upgrade") {
+  const auto refuse = [](http::request& asked, http::next next) {
+    asked.on_response([](http::response& reply) { reply.set_status(403); });
+    return next(asked);
+  };
+  const auto never = [](websocket::connection& /*peer*/) -> task<> {
+    FAIL_CHECK("it ran");
+    co_return;
+  };
+  http::router site;
+  const http::test_client client(site.use(refuse).get("/", websocket::route(never)));
+  const test::outcome ended = co_await outcome_of(websocket::connect(client, "/"));
+  CHECK_THAT(ended.what, has("answered 403"));
+}
+
 VIRTUAL_TEST("receives that are cancelled lose nothing") {
   const auto drip = [](websocket::connection& peer) -> task<> {
     test::dice dice(3);
@@ -315,7 +381,7 @@ VIRTUAL_TEST(
                      server_frame(op::close, close_payload(1000))));
 }
 
-VIRTUAL_TEST("a peer that only pings and never reads holds one pong, and is dropped") {
+VIRTUAL_TEST("a peer that only pings and never reads holds few pongs, and is dropped") {
   trace seen;
   const http::test_client client(websocket::route(echo_and_note, &seen), {.max_buffered = 1 << 20});
   rondo::memory_stream stream = co_await open_raw(client);
@@ -328,6 +394,66 @@ VIRTUAL_TEST("a peer that only pings and never reads holds one pong, and is drop
   }
   CHECK(seen == trace{"1006 The peer did not read in time"});
   CHECK(rondo::now() - began < 65s);
+}
+
+VIRTUAL_TEST("a burst of pings is answered in full, a few hundred to a turn") {
+  const http::test_client client(websocket::route(echo));
+  rondo::memory_stream stream = co_await open_raw(client);
+  std::string pings;
+  std::string pongs;
+  for (int number = 0; number < 3000; ++number) {
+    pings += client_frame(op::ping, std::to_string(number));
+    pongs += server_frame(op::pong, std::to_string(number));
+  }
+  co_await stream.write(pings);
+  std::string heard;
+  int turns = 0;
+  for (; heard.size() < pongs.size(); ++turns) {
+    const rondo::buffer more = co_await rondo::receive(stream);
+    heard += more.view();
+  }
+  CHECK((heard == pongs));
+  CHECK(turns >= 10);
+}
+
+VIRTUAL_TEST("an unfinished message may take any time, unless the server is short of memory") {
+  for (const std::size_t size : {400'000U, 600'000U}) {
+    trace seen;
+    const http::test_client client(websocket::route(echo_and_note, &seen),
+                                   {.max_buffered = 1 << 20});
+    rondo::memory_stream stream = co_await open_raw(client);
+    const std::string start = client_frame(op::first_binary, std::string(size, 'x'));
+    const std::string drip = client_frame(op::middle, "x");
+    co_await stream.write(start);
+    for (int count = 0; count < 20 && seen.empty(); ++count) {
+      co_await stream.write(drip);
+      co_await rondo::sleep(7s);
+    }
+    CHECK(seen == (size < 500'000 ? trace{} : trace{"1013 The server holds too much in memory"}));
+    co_await stream.shutdown();
+    co_await rondo::sleep(10s);
+  }
+}
+
+VIRTUAL_TEST("sends that wait count against the budget, and what cannot be held is freed at once") {
+  trace seen;
+  const auto flood = [&seen](websocket::connection& peer) -> task<> {
+    const std::string large(400'000, 'x');
+    co_await peer.send_text(large);
+    co_await rondo::immediate();
+    static_cast<void>(co_await rondo::as_result(peer.send_text(large)));
+    co_await peer.closed();
+    seen.push_back(ending(peer));
+  };
+  http::test_client client(websocket::route(flood), {.max_buffered = 1 << 20});
+  const rondo::memory_stream first = co_await open_raw(client);
+  const rondo::memory_stream second = co_await open_raw(client);
+  co_await rondo::sleep(1ms);
+  CHECK(seen == trace{"1013 The server holds too much in memory"});
+  // A drain does not wait long for the one that is left, though it is stuck too.
+  client.drain();
+  co_await rondo::sleep(6s);
+  CHECK(seen.back() == "1006 The peer did not read in time");
 }
 
 VIRTUAL_TEST("a message over the limit gets 1009, and one over the server's budget 1013") {
@@ -436,14 +562,14 @@ VIRTUAL_TEST(
     "the function sees the request's parameters and values, and the middleware's task-locals") {
   static rondo::task_local<int> trace_id;
   const auto identify = [](http::request& asked, http::next next) -> task<http::response> {
-    asked.set(std::string(asked.cookie("user").value()));
+    asked.set(asked.headers().get("Cookie")->substr(5));
     co_return co_await trace_id.scope(7, next, std::ref(asked));
   };
   const auto greet = [](websocket::connection& peer) -> task<> {
     const http::request& asked = peer.request();
-    const std::string text = *asked.get<std::string>() + ' ' + asked.param("team") + ' ' +
-                             asked.param("room") + ' ' + asked.query("q").value() + ' ' +
-                             std::to_string(*trace_id.get());
+    const std::string text = std::string(*asked.get<std::string_view>()) + ' ' +
+                             asked.param("team") + ' ' + asked.param("room") + ' ' +
+                             asked.query("q").value() + ' ' + std::to_string(*trace_id.get());
     co_await peer.send_text(text);
   };
   http::router rooms;

@@ -30,6 +30,7 @@ trace events_in_pieces(std::string_view wire, websocket::role own, std::size_t p
     websocket::close_status details;
     const event found = parser.parse(rest, details);
     held.erase(0, held.size() - rest.size());
+    if (found == event::fragment) continue;
     if (found == event::message) {
       const websocket::message whole = parser.take_message();
       seen.push_back((whole.is_text() ? "text " : "binary ") + whole.data);
@@ -143,7 +144,7 @@ TEST_CASE("UTF-8 is checked as a decoder would, at any place in a text") {
       text += edges[dice.below(edges.size())];
     text.append(dice.below(70), 'z');
     valid += decodes(text) ? 1 : 0;
-    wrong += websocket::is_utf8(text) != decodes(text) ? 1 : 0;
+    wrong += rondo::is_utf8(text) != decodes(text) ? 1 : 0;
   }
   CHECK(wrong == 0);
   CHECK(valid > 500);

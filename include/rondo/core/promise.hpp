@@ -17,7 +17,9 @@
 
 namespace rondo {
 
-template <result_value T = void>
+// `T` is checked inside, so that a class can declare a static member that gives a task of that
+// class.
+template <class T = void>
 class task;
 
 namespace detail {

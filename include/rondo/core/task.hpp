@@ -51,8 +51,10 @@ unique_frame<task_promise<T>> take_frame(task<T>& from);
 }  // namespace detail
 
 /// A coroutine that gives a `T`. It does nothing until it is awaited, which can be done once.
-template <result_value T>
+template <class T>
 class [[nodiscard]] task {
+  static_assert(result_value<T>, "A task gives void, or an object that can be moved.");
+
  public:
   using promise_type = detail::task_promise<T>;
   using value_type = T;

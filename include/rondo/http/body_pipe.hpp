@@ -27,6 +27,9 @@ class body_pipe final : public body_sink, public body_reader {
   [[nodiscard]] std::optional<std::uint64_t> length() const noexcept override { return length_; }
   [[nodiscard]] const headers_view trailers() const noexcept override { return trailers_; }
 
+  /// Whether the writer has ended the body.
+  [[nodiscard]] bool is_written() const noexcept { return is_written_; }
+
  private:
   void append(std::string_view content) override {
     bytes_.append(content);

@@ -56,6 +56,15 @@ class body_reader {
   /// Why a read failed, after which all do.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
 
+  /// Throws for what is wrong with this body: a `request_error` if it is a request's, and an
+  /// `error` if it is a response's, which is no fault of this server's own client.
+  [[noreturn]] void throw_fault(std::error_code cause, const std::string& what) const {
+    if (is_request()) throw request_error(cause, what);
+    throw error(cause, what);
+  }
+
+  [[nodiscard]] virtual bool is_request() const noexcept { return true; }
+
  protected:
   body_reader(std::size_t max_body, bool is_empty) noexcept
       : max_body_(max_body), ended_(is_empty) {}
@@ -77,9 +86,6 @@ class body_reader {
 
   /// The operation and its subject, for errors.
   [[nodiscard]] virtual std::string describe() const = 0;
-
-  /// Whether a failure is a `request_error`, and not the fault of a server that was asked.
-  [[nodiscard]] virtual bool is_request() const noexcept { return true; }
 
   /// Whether `read_all` may hold that many bytes.
   virtual bool may_hold(std::size_t /*size*/) noexcept { return true; }
@@ -178,8 +184,7 @@ class body_reader {
 
   [[noreturn]] void fail(std::error_code code) {
     set_failure(code);
-    if (is_request()) throw request_error(failure_, describe());
-    throw error(failure_, describe());
+    throw_fault(failure_, describe());
   }
 
   std::size_t max_body_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -42,9 +43,12 @@ class compress {
     if (reply.status() == 304) match_cached_response(asked, reply.headers());
     if (!could_compress(reply)) co_return reply;
     add_vary(reply.headers(), "Accept-Encoding");
-    if (reply.status() == 206 || encoding_weight(asked.headers(), "gzip") == 0) co_return reply;
-    // An empty body is the answer to a HEAD that gave only the length, which is now unknown.
-    if (reply.is_streamed() || reply.body().empty()) {
+    if (reply.status() == 206 || encoding_weight(asked.headers(), "gzip") == 0 ||
+        is_overloaded(reply))
+      co_return reply;
+    // A large body is streamed, so that it takes turns with others and stops if its client does. An
+    // empty one answers a HEAD that gave only the length, which is now unknown.
+    if (reply.is_streamed() || reply.body().empty() || reply.body().size() > buffer::receive_size) {
       reply.transform_body(encode_stream, options_.level);
     } else {
       internal::gzip_encoder encoder(options_.level);
@@ -64,9 +68,30 @@ class compress {
     return pool;
   }
 
+  /// While it lasts, one piece is waiting for those threads, or is with them.
+  class queued_piece {
+   public:
+    queued_piece() noexcept { ++count(); }
+    queued_piece(queued_piece&&) = delete;
+    ~queued_piece() { --count(); }
+
+    [[gnu::visibility("default")]] static std::atomic<int>& count() noexcept {
+      static std::atomic<int> all = 0;
+      return all;
+    }
+  };
+
+  // With this many ahead of it, a response arrives sooner if it is not compressed.
+  static bool is_overloaded(const response& reply) noexcept {
+    constexpr int most_queued = 32;
+    return queued_piece::count() >= most_queued &&
+           (reply.is_streamed() || reply.body().size() > most_on_the_loop);
+  }
+
   static task<std::string> encode(internal::gzip_encoder& encoder, std::string_view piece,
                                   bool is_last) {
     if (piece.size() <= most_on_the_loop) co_return encoder.encode(piece, is_last);
+    const queued_piece counted;
     co_return co_await threads().run(&internal::gzip_encoder::encode, &encoder, piece, is_last);
   }
 
@@ -87,7 +112,7 @@ class compress {
         fields.has_token("Cache-Control", "no-transform") ||
         !is_compressible(internal::bare_value(fields.get("Content-Type").value_or(""))))
       return false;
-    // Of a part, only the whole would tell.
+    // A range is never compressed, but it needs the Vary that the whole would have.
     if (reply.status() == 206) return true;
     const std::optional<std::uint64_t> declared = internal::declared_length(fields);
     return (reply.is_streamed() && !declared) ||

@@ -41,7 +41,10 @@ inline std::string escape_strays(std::string_view text, const char_set& plain) {
 
 inline std::string decode_form_text(std::string_view text) {
   std::string decoded;
-  while (!text.empty()) decoded += skip(text, "+") ? ' ' : take_decoded(text);
+  static constexpr char_set plain =
+      char_set().with(0, '%' - 1).with('%' + 1, '+' - 1).with('+' + 1, 0xff);
+  for (decoded = plain.take(text); !text.empty(); decoded += plain.take(text))
+    decoded += skip(text, "+") ? ' ' : take_decoded(text);
   return decoded;
 }
 

@@ -28,20 +28,14 @@ class gzip_encoder {
  public:
   explicit gzip_encoder(int level) noexcept : level_(level) {}
 
-  /// Gives output that decodes to all of `piece`, with nothing held back.
+  /// Gives output that decodes to all of `piece`, with nothing held back. `piece` is under 4 GiB.
   std::string encode(std::string_view piece, bool is_last) {
     std::string output(has_begun_ ? std::string_view() : header);
     has_begun_ = true;
     z_stream& stream = deflater::reset(level_);
     ::deflateSetDictionary(&stream, zlib_bytes(history_.data()),
                            static_cast<uInt>(history_.size()));
-    std::string_view rest = piece;
-    do {
-      const std::string_view slice = rest.substr(0, max_slice);
-      rest.remove_prefix(slice.size());
-      const int ending = is_last ? Z_FINISH : Z_SYNC_FLUSH;
-      deflate_slice(stream, slice, rest.empty() ? ending : Z_NO_FLUSH, output);
-    } while (!rest.empty());
+    deflate(stream, piece, is_last ? Z_FINISH : Z_SYNC_FLUSH, output);
     if (is_last) {
       append_little_endian(output, static_cast<std::uint32_t>(checksum_));
       append_little_endian(output, size_);
@@ -56,8 +50,6 @@ class gzip_encoder {
   /// Deflate, no name, no time, from Unix.
   static constexpr std::string_view header{"\x1f\x8b\x08\0\0\0\0\0\0\x03", 10};
   static constexpr std::size_t max_history = 4096;
-  /// zlib counts in 32 bits.
-  static constexpr std::size_t max_slice = std::size_t{1} << 20;
 
   class deflater {
    public:
@@ -87,8 +79,8 @@ class gzip_encoder {
     int level_ = 0;
   };
 
-  void deflate_slice(z_stream& stream, std::string_view slice, int flush, std::string& output) {
-    stream.next_in = zlib_bytes(slice.data());
+  void deflate(z_stream& stream, std::string_view slice, int flush, std::string& output) {
+    stream.next_in = zlib_bytes(slice.begin());
     stream.avail_in = static_cast<uInt>(slice.size());
     // With a null pointer, crc32 would start again.
     if (!slice.empty()) checksum_ = ::crc32(checksum_, stream.next_in, stream.avail_in);

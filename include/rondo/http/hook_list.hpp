@@ -1,7 +1,9 @@
 #pragma once
 
 #include <concepts>
+#include <exception>
 #include <functional>
+#include <memory>
 #include <rondo/lowlevel/operation.hpp>
 #include <utility>
 
@@ -13,23 +15,41 @@ class hook_list {
  public:
   template <std::invocable<Argument> F>
   void add(F function) {
-    hooks_ = erased::make(
-        [function = std::move(function), older = std::move(hooks_)](Argument given) mutable {
-          std::invoke(function, given);
-          if (older) (*older)(given);
-        });
+    auto made = std::make_unique<holder<F>>(std::move(function));
+    made->older = std::move(newest_);
+    newest_ = std::move(made);
   }
 
-  void operator()(Argument given) const {
-    if (hooks_) (*hooks_)(given);
+  /// What one throws goes to `failures.report`, and the others still run.
+  void run(Argument given, const auto& failures) const noexcept {
+    for (node* each = newest_.get(); each != nullptr; each = each->older.get()) {
+      try {
+        each->call(given);
+      } catch (...) {
+        failures.report(std::current_exception());
+      }
+    }
   }
 
-  [[nodiscard]] bool empty() const noexcept { return hooks_ == nullptr; }
+  [[nodiscard]] bool empty() const noexcept { return newest_ == nullptr; }
 
  private:
-  using erased = lowlevel::callable<void, Argument>;
+  struct node : lowlevel::pooled {
+    virtual ~node() = default;
+    virtual void call(Argument given) = 0;
 
-  typename erased::pointer hooks_;
+    std::unique_ptr<node> older;
+  };
+
+  template <class F>
+  struct holder final : node {
+    explicit holder(F&& given) : function(std::move(given)) {}
+    void call(Argument given) override { std::invoke(function, given); }
+
+    F function;
+  };
+
+  std::unique_ptr<node> newest_;
 };
 
 }  // namespace rondo::http::internal

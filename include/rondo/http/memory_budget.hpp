@@ -13,6 +13,9 @@ class memory_budget final : public lowlevel::ref_counted {
  public:
   explicit memory_budget(std::size_t limit) noexcept : limit_(limit) {}
 
+  /// Whether over half is taken, so that those who hold a part for long should give it up.
+  [[nodiscard]] bool is_tight() const noexcept { return used_ > limit_ / 2; }
+
   /// One holder's part, given back when this is destroyed.
   class share {
    public:
@@ -25,11 +28,11 @@ class memory_budget final : public lowlevel::ref_counted {
 
     /// False, with nothing held any more, if there is no room for `size` bytes. Large holders leave
     /// an eighth to small ones, and one that is alone is bound only by its own limit.
-    [[nodiscard]] bool resize(std::size_t size, bool is_part_of_large = false) noexcept {
+    [[nodiscard]] bool resize(std::size_t size, bool counts_as_large = false) noexcept {
       if (!budget_) return true;
       const std::size_t others = budget_->used_ - size_;
       const std::size_t reserved =
-          is_part_of_large || size > buffer::receive_size ? budget_->limit_ / 8 : 0;
+          counts_as_large || size > buffer::receive_size ? budget_->limit_ / 8 : 0;
       const bool fits = others == 0 || others + size <= budget_->limit_ - reserved;
       budget_->used_ = others + size;
       size_ = size;

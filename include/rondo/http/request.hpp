@@ -2,6 +2,7 @@
 
 #include <concepts>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <rondo/base/error.hpp>
@@ -92,6 +93,8 @@ class request {
     return values_.find<std::remove_const_t<T>>([](const T&) { return true; });
   }
 
+  [[nodiscard]] bool has_values() const noexcept { return !values_.empty(); }
+
   /// Has the server call `function(response&)` just before it sends the response, even one that it
   /// made itself for an exception. The function that was added last is called first.
   template <std::invocable<response&> F>
@@ -100,7 +103,12 @@ class request {
   }
 
   /// For a server: calls those functions.
-  void run_response_hooks(response& reply) const { response_hooks_(reply); }
+  void run_response_hooks(response& reply) const noexcept { response_hooks_.run(reply, *this); }
+
+  /// Passes a failure that was caught to the server's `on_error`, or its log.
+  void report(const std::exception_ptr& failure) const noexcept {
+    connection_.report(failure, this);
+  }
 
   /// Sends a response from 102 to 199 ahead of the final one, such as 103 Early Hints. It is
   /// dropped if the client speaks HTTP/1.0 or is behind in reading, or the final one has begun.

@@ -20,7 +20,9 @@
 #include <rondo/http/status.hpp>
 #include <rondo/http/tunnel.hpp>
 #include <rondo/lowlevel/operation.hpp>
+#include <rondo/sync/event.hpp>
 #include <rondo/sync/finally.hpp>
+#include <rondo/sync/when_all.hpp>
 #include <rondo/sync/when_any.hpp>
 #include <string>
 #include <string_view>
@@ -120,7 +122,7 @@ class [[nodiscard]] response {
     response made;
     made.state_->successor = successor_callable::make(
         [function = std::move(function), context = task_context::current()](
-            handover& left) mutable { return context.run(function(left)); });
+            handover& rest) mutable { return context.run(function(rest)); });
     return std::move(made).switching_to(protocol);
   }
 
@@ -139,9 +141,11 @@ class [[nodiscard]] response {
   }
 
   [[nodiscard]] int status() const noexcept { return state_->status; }
+  /// Giving an upgrade another status refuses it: its function does not run.
   void set_status(int status) {
-    if (status < 200 || status > 599) refuse(status);
-    state_->status = status;
+    if (std::exchange(state_->status, checked(status)) != 101) return;
+    state_->tunnel_handler.reset();
+    state_->successor.reset();
   }
 
   /// A cookie that browsers would drop throws `error` (`errc::bad_field`).
@@ -225,16 +229,17 @@ class [[nodiscard]] response {
     co_await finally((*function)(stream), stream.waits_.join());
   }
 
-  /// What runs after a `hand_over`. It refers to `left`, but not to this response.
+  /// What runs after a `hand_over`. It refers to `rest`, but not to this response.
   using successor = decltype(task_context().run(std::declval<task<>>()));
-  successor make_successor(handover& left) { return (*state_->successor)(left); }
+  successor make_successor(handover& rest) { return (*state_->successor)(rest); }
 
   [[nodiscard]] bool has_finish_hooks() const noexcept { return !state_->finish_hooks.empty(); }
 
   /// Calls the functions of `on_finished`, once.
-  void run_finish_hooks(std::uint64_t bytes_sent, std::error_code failure) {
+  void run_finish_hooks(const request& asked, std::uint64_t bytes_sent,
+                        std::error_code failure) noexcept {
     const auto hooks = std::move(state_->finish_hooks);
-    hooks({status(), bytes_sent, failure});
+    hooks.run({status(), bytes_sent, failure}, asked);
   }
 
  private:
@@ -276,13 +281,18 @@ class [[nodiscard]] response {
 
   response(int status, const content& body, const std::string_view* type_line)
       : state_(new state(body)) {
-    set_status(status);
+    state_->status = checked(status);
     state_->headers.static_line_ = type_line;
   }
 
   response switching_to(std::string_view protocol) && {
     state_->status = 101;
     return std::move(*this).with("Upgrade", protocol);
+  }
+
+  static int checked(int status) {
+    if (status < 200 || status > 599) refuse(status);
+    return status;
   }
 
   [[noreturn]] static void refuse(int status) {
@@ -304,16 +314,20 @@ class [[nodiscard]] response {
   template <class Transform>
   static task<> run_transform(body_writer& out, response old, Transform&& transform) {
     internal::body_pipe pipe(internal::declared_length(old.headers()));
-    co_await finally(when_any(transform(pipe, out), old.feed(pipe, out.request())),
+    event abandoned;
+    co_await finally(when_all(end_transform(transform(pipe, out), pipe, out, abandoned),
+                              when_any(old.write_body(pipe, out.request()), abandoned)),
                      pipe.waits.join());
-    for (const field each : pipe.trailers())
-      if (!out.trailers().contains(each.name)) out.trailers().add(each.name, each.value);
   }
 
-  // It ends only by throwing, so that the transform decides when the body is over.
-  task<> feed(body_sink& sink, request& asked) {
-    co_await write_body(sink, asked);
-    co_await connection_info::wait_forever();
+  // A producer that has ended its body may have more to do. One that has not is no longer needed.
+  static task<> end_transform(task<> transforming, internal::body_pipe& pipe, body_writer& out,
+                              event& abandoned) {
+    co_await transforming;
+    if (!pipe.is_written()) abandoned.set();
+    for (const field each : pipe.trailers())
+      if (!out.trailers().contains(each.name)) out.trailers().add(each.name, each.value);
+    co_await out.shutdown();
   }
 
   std::unique_ptr<state> state_;

@@ -1,7 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <exception>
 #include <memory>
+#include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
 #include <rondo/core/job.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/http/client/client.hpp>
@@ -17,17 +20,22 @@
 namespace rondo::http {
 
 /// A client whose requests go, in memory, to a server of its own that runs `function`. So it works
-/// on virtual time, and passes all that a real request does. Destroying it cancels that server.
+/// on virtual time, and passes all that a real request does. Destroying it cancels that server,
+/// whose tasks unwind afterwards; if they use the test's locals, await `stop` first.
 class test_client : public client {
  public:
   template <class F>
     requires(!std::same_as<std::decay_t<F>, test_client>)
   explicit test_client(F&& function, const server_options& serving = {},
                        const client_options& options = {})
-      : test_client(std::make_shared<memory_listener>(), handler::from(std::forward<F>(function)),
-                    serving, options) {}
+      : test_client(std::make_shared<server_state>(serving),
+                    handler::from(std::forward<F>(function)), options) {}
   test_client(test_client&&) noexcept = default;
-  ~test_client() { server_.cancel(); }
+
+  ~test_client() {
+    if (state_) state_->options.on_error = {};
+    server_.cancel();
+  }
 
   /// The URL for a path such as `/a?b`. Its host is `test`. A whole URL stays as it is.
   [[nodiscard]] static http::url url(std::string_view path) {
@@ -47,24 +55,48 @@ class test_client : public client {
   }
 
   /// A connection to the server, for a test that writes its own bytes.
-  [[nodiscard]] memory_stream connect() const { return listener_->connect(); }
+  [[nodiscard]] memory_stream connect() const { return state_->listener.connect(); }
 
   /// Drains the server, as closing its listener does.
-  void drain() noexcept { listener_->close(); }
+  void drain() noexcept { state_->listener.close(); }
 
- private:
-  test_client(std::shared_ptr<memory_listener> listening, handler answer,
-              const server_options& serving, const client_options& options)
-      : client(options, listening->connector()),
-        listener_(std::move(listening)),
-        server_(spawn(run_server, listener_, serving, std::move(answer))) {}
-
-  static task<> run_server(std::shared_ptr<memory_listener> listening, server_options options,
-                           handler answer) {
-    co_await http::serve(*listening, options, answer);
+  /// Cancels the server, and waits until its tasks have ended.
+  task<> stop() {
+    server_.cancel();
+    static_cast<void>(co_await as_result(server_));
   }
 
-  std::shared_ptr<memory_listener> listener_;
+  /// In place of the option `stats`, which the server could outlive.
+  [[nodiscard]] const serve_stats& stats() const noexcept { return state_->stats; }
+
+ private:
+  struct server_state {
+    explicit server_state(const server_options& given) : options(given) {
+      if (given.stats != nullptr)
+        throw usage_error("rondo: a test_client keeps its own counts; call its stats()");
+    }
+
+    memory_listener listener;
+    server_options options;
+    serve_stats stats;
+  };
+
+  test_client(std::shared_ptr<server_state> state, handler answer, const client_options& options)
+      : client(options, state->listener.connector()),
+        state_(std::move(state)),
+        server_(spawn(run_server, state_, std::move(answer))) {}
+
+  static task<> run_server(std::shared_ptr<server_state> state, handler answer) {
+    server_options options = state->options;
+    options.stats = &state->stats;
+    if (options.on_error)
+      options.on_error = [&state](const std::exception_ptr& failure, const request* asked) {
+        if (state->options.on_error) state->options.on_error(failure, asked);
+      };
+    co_await http::serve(state->listener, options, answer);
+  }
+
+  std::shared_ptr<server_state> state_;
   job<> server_;
 };
 

@@ -54,6 +54,12 @@ class read_buffer {
     return all;
   }
 
+  /// Gives the block with the pinned bytes, to keep views of them valid. All must have been
+  /// consumed.
+  [[nodiscard]] buffer take_pinned() noexcept {
+    return std::move(std::exchange(is_pinned_, false) ? bytes_ : pinned_);
+  }
+
   /// Gives back the memory of what has been consumed, pinned or not.
   void trim() noexcept {
     is_pinned_ = false;

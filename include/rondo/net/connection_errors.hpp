@@ -14,6 +14,23 @@
 
 namespace rondo {
 
+/// What a protocol throws for a connection that its peer has closed. It can fail several tasks at
+/// once, so a server does not report one that is a secondary failure.
+class [[gnu::visibility("default")]] closed_error : public error {
+ public:
+  explicit closed_error(const char* what) : error(errc::closed, what) {}
+
+  [[nodiscard]] static bool is(const std::exception_ptr& failure) noexcept {
+    try {
+      std::rethrow_exception(failure);
+    } catch (const closed_error&) {
+      return true;
+    } catch (...) {
+      return false;
+    }
+  }
+};
+
 /// Whether `code` says only that a peer went away or fell silent.
 [[nodiscard]] inline bool is_disconnect(std::error_code code) noexcept {
   return code == std::errc::connection_reset || code == std::errc::broken_pipe ||

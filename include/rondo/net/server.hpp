@@ -126,7 +126,7 @@ class server : public detail::operation, private detail::waiter, private detail:
     // affair as the first, so it must not reach the domain.
     bool handle(const std::exception_ptr& failure, failure_kind kind) final {
       if (kind != failure_kind::secondary || link_->server == nullptr) return false;
-      if (!is_own_disconnect(failure)) owner().report(failure);
+      if (!is_own_disconnect(failure) && !closed_error::is(failure)) owner().report(failure);
       return true;
     }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <strings.h>
-
 #include <algorithm>
 #include <concepts>
 #include <rondo/base/error.hpp>
@@ -49,7 +47,7 @@ class client_state final : private client_parts, public connection_state {
   /// The task that keeps it, for as long as it is open or closing.
   static task<> run(state_ptr self) {
     self->start({});
-    co_await end_operation(self, true);
+    co_await keep_operation(*self);
   }
 
   [[nodiscard]] std::string_view protocol() const noexcept override { return protocol_; }
@@ -106,7 +104,7 @@ inline task<connection> open(http::client client, http::client_request asked, op
 
 /// The `http::url` for a ws or wss URL. Any other is read as `http::url` reads it.
 [[nodiscard]] inline http::url to_http_url(std::string_view address) {
-  const bool is_ws = address.size() > 2 && ::strncasecmp(address.data(), "ws", 2) == 0;
+  const bool is_ws = address.size() > 2 && (address[0] | 0x20) == 'w' && (address[1] | 0x20) == 's';
   return is_ws ? http::url("http" + std::string(address.substr(2))) : http::url(address);
 }
 

@@ -22,7 +22,7 @@ class [[nodiscard]] receive_operation final : public receive_wait {
  private:
   bool start() override {
     state_->receive(*this);
-    return is_complete();
+    return leave_start();
   }
 
   state_ptr state_;
@@ -36,38 +36,52 @@ class [[nodiscard]] send_operation final : public send_wait {
  private:
   bool start() override {
     state_->send(*this);
-    return is_complete();
+    return leave_start();
   }
 
   state_ptr state_;
 };
 
-/// Waits until a connection has ended.
-class end_operation final : public lowlevel::operation {
+class closed_operation final : public lowlevel::operation {
  public:
-  /// Cancelling its owner's wait aborts the connection, and still waits for the end.
-  end_operation(state_ptr state, bool is_owner) noexcept
-      : state_(std::move(state)), is_owner_(is_owner) {
-    if (is_owner) start_even_if_cancelled();
-  }
+  explicit closed_operation(state_ptr state) noexcept : state_(std::move(state)) {}
 
   [[nodiscard]] std::string describe() const override { return "wait for a WebSocket to close"; }
 
  private:
   bool start() override {
-    if (cancel_requested()) on_cancel();
-    if (!state_->has_ended()) state_->await_end(*this);
+    if (!state_->has_ended()) state_->add_watcher(*this);
     return state_->has_ended();
   }
 
-  void on_cancel() noexcept override {
-    if (!is_owner_) return operation::on_cancel();
-    set_cancelled();
-    state_->abort("Cancelled");
+  state_ptr state_;
+};
+
+/// The last await of the task that keeps a connection and its stream. Cancelling it aborts the
+/// connection, and still waits until the stream is no longer in use.
+class keep_operation final : public lowlevel::operation {
+ public:
+  explicit keep_operation(connection_state& state) noexcept : state_(state) {
+    start_even_if_cancelled();
   }
 
-  state_ptr state_;
-  bool is_owner_;
+  [[nodiscard]] std::string describe() const override {
+    return "keep a WebSocket until it has ended";
+  }
+
+ private:
+  bool start() override {
+    if (cancel_requested()) on_cancel();
+    if (!state_.has_ended()) state_.add_keeper(*this);
+    return state_.has_ended();
+  }
+
+  void on_cancel() noexcept override {
+    set_cancelled();
+    state_.abort("Cancelled");
+  }
+
+  connection_state& state_;
 };
 
 struct connection_access;
@@ -75,7 +89,8 @@ struct connection_access;
 }  // namespace internal
 
 /// One end of a WebSocket, for the tasks of one loop. Any number of them may use it at once. It
-/// answers pings and Close frames by itself. Destroying it closes it, in the background.
+/// answers pings and Close frames by itself, once the messages ahead of them are received.
+/// Destroying it closes it, in the background.
 class connection {
  public:
   connection(connection&&) noexcept = default;
@@ -85,8 +100,8 @@ class connection {
   }
   ~connection() {
     if (state_)
-      state_->close(std::uncaught_exceptions() > 0 ? close_code::going_away : close_code::normal,
-                    {}, true);
+      state_->close_and_discard(std::uncaught_exceptions() > 0 ? close_code::going_away
+                                                               : close_code::normal);
   }
 
   /// Gives the next message, or nothing once the connection has closed, for whatever `status`. The
@@ -97,7 +112,7 @@ class connection {
 
   /// These copy the message at once, and wait while the peer is behind. Messages go out whole, in
   /// await order; one whose send is cancelled does not go out at all. Once the connection is
-  /// closing they fail with `errc::closed`. Text that is not UTF-8 throws `error`.
+  /// closing they throw `closed_error`. Text that is not UTF-8 throws `error`.
   internal::send_operation send(const message& whole) { return send(whole.type, whole.data); }
   internal::send_operation send_text(std::string_view text) {
     return send(message_type::text, text);
@@ -109,16 +124,20 @@ class connection {
   /// Sends a Close frame after all earlier messages, and drops those that arrive with no task
   /// waiting for them. Awaiting the result, which is optional, is `closed`. `reason` is cut to 123
   /// bytes.
-  internal::end_operation close(int code = close_code::normal, std::string_view reason = {}) {
+  internal::closed_operation close(int code = close_code::normal, std::string_view reason = {}) {
     if (!internal::is_valid_close_code(code))
       throw usage_error("rondo: " + std::to_string(code) + " is not a close code that can be sent");
     internal::require_utf8(reason, "close a WebSocket with a reason that is not UTF-8");
-    state()->close(code, reason, true);
+    state()->close_and_discard(code, reason);
     return closed();
   }
 
-  /// Goes on once the connection has ended, for a task that does not `receive`.
-  [[nodiscard]] internal::end_operation closed() { return {state(), false}; }
+  /// Goes on once the connection has ended, or the peer is found to have gone.
+  [[nodiscard]] internal::closed_operation closed() { return internal::closed_operation(state()); }
+
+  /// For a program that only sends: drops the messages that no task is waiting for, so that they do
+  /// not hold up the pings and the Close frame behind them.
+  void discard_messages() { state()->discard_messages(); }
 
   /// Whether messages can be sent.
   [[nodiscard]] bool is_open() const noexcept { return state_ && state_->is_open(); }

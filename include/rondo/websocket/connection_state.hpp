@@ -5,6 +5,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
 #include <rondo/base/buffer.hpp>
@@ -15,6 +16,7 @@
 #include <rondo/io/any_stream.hpp>
 #include <rondo/lowlevel/operation.hpp>
 #include <rondo/net/tcp_stream.hpp>
+#include <rondo/net/unix_stream.hpp>
 #include <rondo/time/now.hpp>
 #include <rondo/time/sleep.hpp>
 #include <rondo/websocket/frame.hpp>
@@ -23,6 +25,7 @@
 #include <rondo/websocket/options.hpp>
 #include <rondo/websocket/waits.hpp>
 #include <string_view>
+#include <system_error>
 #include <utility>
 
 namespace rondo::websocket::internal {
@@ -54,7 +57,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     // What came first waits for the program's first `receive`, as if a message had just been given.
     since_ = now();
     pause_reading();
-    settle();
+    wait_or_end();
   }
 
   void receive(receive_wait& receiver) noexcept {
@@ -66,6 +69,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   void send(send_wait& sender) noexcept {
     senders_.push_back(sender);
     admit_senders();
+    if (sender.linked() && !sender.charge(budget_)) shed_for_budget();
     if (!is_open()) advance();
   }
 
@@ -75,7 +79,9 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     if (writer_ && writer_->backlog() > limits_.max_backlog) {
       shed(close_code::policy_violation, "Too far behind in reading");
     } else {
-      attempt([&] { writer(true).push(role_ == role::server ? shared : shared->masked(), false); });
+      attempt([&] {
+        writer(flush_time::after_io).push(role_ == role::server ? shared : shared->masked());
+      });
       if (writer_ && writer_->is_blocked()) charge_output();
     }
     if (!is_open()) advance();
@@ -87,27 +93,46 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     if (writer_) writer_->seal();
   }
 
-  /// Begins the closing handshake, after the sends that are waiting. With `discards`, messages that
-  /// no task is waiting for are dropped from now on, or else the peer's answer could not be read.
-  void close(int code, std::string_view reason, bool discards) noexcept {
+  /// Begins the closing handshake, after the sends that are waiting.
+  void close(int code, std::string_view reason) noexcept {
     if (has_ended()) return;
-    if (discards) {
-      discards_ = true;
-      is_paused_ = false;
-    }
-    admit_senders(true);
+    while (!senders_.empty() && is_open()) admit_sender();
     queue_close(code, reason);
     advance();
+  }
+
+  /// `close`, with only `close_timeout` for each step of a peer that is behind in reading.
+  void close_promptly(int code, std::string_view reason) noexcept {
+    is_impatient_ = true;
+    close(code, reason);
+  }
+
+  /// From now on, drops the messages that no task is waiting for.
+  void discard_messages() noexcept {
+    if (has_ended()) return;
+    discards_ = true;
+    is_paused_ = false;
+    advance();
+  }
+
+  /// For a program that has finished: a message that it left would hide the peer's Close frame.
+  void close_and_discard(int code, std::string_view reason = {}) noexcept {
+    close(code, reason);
+    discard_messages();
   }
 
   /// Gives up on the stream at once. Messages that have been read can still be received.
   void abort(const char* cause) noexcept {
     if (has_ended()) return;
     stop_io(cause);
-    settle();
+    wait_or_end();
   }
 
-  void await_end(lowlevel::operation& waiting) noexcept { end_waiters_.push_back(waiting); }
+  /// `keeper` is the wait of whoever keeps this and its stream, and goes on only once it
+  /// `has_ended`. A `watcher` also goes on if the peer has gone and only unreceived messages are
+  /// left.
+  void add_keeper(lowlevel::operation& keeper) noexcept { keeper_ = &keeper; }
+  void add_watcher(lowlevel::operation& watcher) noexcept { watchers_.push_back(watcher); }
 
  protected:
   /// It borrows all three until it has ended.
@@ -118,6 +143,9 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
         budget_(budget),
         parser_(own, limits.max_message),
         role_(own) {}
+
+  /// Takes a failure that is not the peer's doing. It has ended the connection.
+  virtual void report(const std::exception_ptr& /*failure*/) noexcept {}
 
   /// The stream is no longer in use.
   virtual void on_ended() noexcept = 0;
@@ -142,41 +170,67 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   /// ahead of the answer to a Close frame that was right behind its request.
   static constexpr std::chrono::milliseconds reply_time{100};
 
+  /// Frames that reach no task spend none of the loop's time slice. After this many, the rest wait
+  /// for the next turn.
+  static constexpr int frames_per_turn = 200;
+
+  /// While the server's budget is tight, a message must not take longer than this to arrive.
+  static constexpr std::chrono::seconds message_time{30};
+
+  static constexpr const char* over_budget = "The server holds too much in memory";
+
   // Whatever the stream throws, and a lack of memory, ends this connection alone.
   void attempt(std::invocable auto step) noexcept {
     try {
       step();
     } catch (...) {
-      must_reset_ = true;
-      stop_io("The stream failed, or there was no memory");
+      stop_for(std::current_exception());
     }
   }
+
+  void stop_for(const std::exception_ptr& failure) noexcept {
+    must_reset_ = true;
+    try {
+      std::rethrow_exception(failure);
+    } catch (const std::system_error&) {
+      stop_io("The connection failed");
+    } catch (...) {
+      stop_io("There was no memory, or the stream threw");
+      report(failure);
+    }
+  }
+
+  [[nodiscard]] bool is_read_over() const noexcept { return end_cause_ != nullptr; }
 
   // Input.
 
   void advance() noexcept {
     try {
       while (!is_paused_ || !receivers_.empty() || status_.code != 0)
-        if (!(parse() ? deliver() : read_more())) break;
+        if (!(parse() ? deliver() : !has_had_its_turn() && read_more())) break;
+      if (parser_.held() == 0 || parser_.has_message())
+        message_due_ = time_point::max();
+      else if (message_due_ == time_point::max())
+        message_due_ = now() + message_time;
       const std::size_t held = parser_.held() + input_.size();
       if (held == 0 || has_ended())
         share_.release();
       else if (!share_.resize(held))
-        fail({close_code::try_again_later, "The server holds too much in memory"});
+        fail({close_code::try_again_later, over_budget});
     } catch (...) {
-      must_reset_ = true;
-      stop_io("The stream failed, or there was no memory");
+      stop_for(std::current_exception());
       end_input({close_code::abnormal, {}});
     }
     if (status_.code != 0)
       while (!receivers_.empty()) receivers_.front().complete();
-    settle();
+    wait_or_end();
   }
 
   // Acts on control frames, up to the end of the input or of a message. True for a message.
   bool parse() {
-    if (input_.empty() && !parser_.has_message() && end_cause_ == nullptr) return false;
-    while (status_.code == 0) {
+    if (input_.empty() && !parser_.has_message() && !is_read_over()) return false;
+    for (; status_.code == 0; ++unseen_frames_) {
+      if (has_had_its_turn()) return false;
       std::string_view rest = input_.view();
       close_status details;
       const frame_parser::event found = parser_.parse(rest, details);
@@ -186,12 +240,14 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
         case frame_parser::event::message: return true;
         case frame_parser::event::need_input:
           if (input_) input_.shrink();
-          if (end_cause_ != nullptr) end_input({close_code::abnormal, end_cause_});
+          if (is_read_over()) end_input({close_code::abnormal, end_cause_});
           return false;
         case frame_parser::event::ping:
           if (is_open())
             writer().push_pong(lowlevel::make_ref<frame>(role_, opcode::pong, details.reason));
+          if (is_open() && writer_->is_blocked()) charge_output();
           break;
+        case frame_parser::event::fragment:
         case frame_parser::event::pong: break;
         case frame_parser::event::close:
           queue_close(details.code, details.reason);
@@ -204,10 +260,15 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     return false;
   }
 
+  [[nodiscard]] bool has_had_its_turn() const noexcept {
+    return unseen_frames_ >= frames_per_turn && !is_read_over();
+  }
+
   // False if the message has to wait for a receiver.
   bool deliver() noexcept {
     if (receivers_.empty() && !discards_) return false;
     message whole = parser_.take_message();
+    unseen_frames_ = receivers_.empty() ? unseen_frames_ + 1 : 0;
     if (receivers_.empty()) return true;
     receivers_.front().complete(std::move(whole));
     if (!discards_) pause_reading();
@@ -223,7 +284,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   // True if there may be more to parse already.
   bool read_more() {
-    if (read_ || end_cause_ != nullptr) return false;
+    if (read_ || is_read_over()) return false;
     if (!read_.emplace(stream_->receive()).begin(*this, false)) return false;
     absorb_read();
     return true;
@@ -231,13 +292,14 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   void absorb_read() noexcept {
     buffer received = read_->succeeded() ? read_->value() : buffer();
-    const bool failed = read_->failed();
+    const std::exception_ptr failure = read_->failed() ? read_->failure() : nullptr;
     read_.reset();
     if (received) {
       is_heard_ = true;
       return attempt([&] { input_.append(std::move(received)); });
     }
-    if (failed || end_cause_ != nullptr) return stop_io("The connection failed");
+    if (is_read_over()) return;
+    if (failure) return stop_for(failure);
     // The peer has only stopped sending, so what is queued still goes out.
     end_cause_ = "The connection ended without a Close frame";
     if (is_open()) stop_sending();
@@ -256,26 +318,28 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   // Closes for a fault, and does not wait for the peer's Close frame (RFC 6455 7.1.7).
   void fail(close_status fault) noexcept {
-    has_failed_ = true;
+    is_impatient_ = true;
     queue_close(fault.code, fault.reason);
     end_input(std::move(fault));
   }
 
   // Output.
 
-  frame_writer& writer(bool after_io = false) {
+  frame_writer& writer(flush_time when = flush_time::next_tick) {
     if (!writer_) {
       writer_ = std::make_unique<frame_writer>(*stream_, budget_);
-      writer_->schedule(*this, after_io);
+      writer_->schedule(*this, when);
     }
     return *writer_;
   }
 
-  void admit_senders(bool all = false) noexcept {
-    while (!senders_.empty() && is_open() && (all || !writer_ || writer_->has_room())) {
-      attempt([this] { writer().push(senders_.front().take_frame(), true); });
-      if (is_open()) senders_.front().complete();
-    }
+  void admit_sender() noexcept {
+    attempt([this] { writer().push_own(senders_.front().take_frame()); });
+    if (is_open()) senders_.front().complete();
+  }
+
+  void admit_senders() noexcept {
+    while (!senders_.empty() && is_open() && (!writer_ || writer_->has_room())) admit_sender();
     if (writer_ && writer_->is_blocked()) charge_output();
     if (!is_open()) refuse_senders();
   }
@@ -294,22 +358,19 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   void queue_close(int code, std::string_view reason) noexcept {
     if (!is_open()) return;
     stop_sending();
-    attempt([&] {
-      writer().push_held_pong();
-      writer().push(close_frame(role_, code, reason), false);
-    });
+    attempt([&] { writer().push(close_frame(role_, code, reason)); });
   }
 
   void flush() noexcept {
     const bool had_backlog = writer_->is_blocked() && writer_->has_unsent_frames();
     auto progress = frame_writer::progress::failed;
-    attempt([&] { progress = writer_->flush(*this, output_ == output::over); });
+    attempt([&] { progress = writer_->flush(*this); });
     if (progress != frame_writer::progress::waiting) writer_.reset();
     if (progress == frame_writer::progress::failed) {
       // Reading goes on, since the peer may have said why it went.
       output_ = output::over;
       since_ = now();
-    } else if (progress == frame_writer::progress::done && !is_open() && !has_failed_) {
+    } else if (progress == frame_writer::progress::done && !is_open()) {
       since_ = now();
     } else if (had_backlog) {
       // Our ping may be queued behind all that the peer is still working through.
@@ -319,8 +380,13 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   }
 
   void charge_output() noexcept {
-    if (is_open() && !writer_->charge())
-      shed(close_code::try_again_later, "The server holds too much in memory");
+    if (is_open() && !writer_->charge() && !writer_->holds_little()) shed_for_budget();
+  }
+
+  void shed_for_budget() noexcept {
+    shed(close_code::try_again_later, over_budget);
+    // A Close frame would have to wait for the frame that has begun, for which there is no room.
+    if (!writer_->holds_little() && !writer_->charge()) give_up(over_budget);
   }
 
   // Closes a peer that is behind, and frees what waited for it.
@@ -341,38 +407,53 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   /// When to ping, to give up on a pong, or to give up on the closing handshake.
   [[nodiscard]] time_point patience_end() const noexcept {
     if (is_open()) return (is_pinged_ ? limits_.pong_timeout : limits_.ping_interval).after(since_);
-    return writer_ && !has_failed_ ? time_point::max() : limits_.close_timeout.after(since_);
+    return writer_ ? time_point::max() : limits_.close_timeout.after(since_);
   }
 
   [[nodiscard]] time_point write_deadline() const noexcept {
     if (!writer_ || !writer_->is_blocked()) return time_point::max();
+    if (is_impatient_)
+      return limits_.close_timeout.after(std::max(since_, writer_->blocked_since()));
     return limits_.write_timeout.after(writer_->blocked_since());
   }
 
   void on_timer() noexcept {
     const time_point moment = now();
     if (is_paused_ && moment >= paused_until_) is_paused_ = false;
-    const bool is_stuck = moment >= write_deadline();
-    if (!is_stuck && moment < patience_end()) return;
-    // With no read under way, it is this end that is not listening.
-    if (!is_stuck && is_open() && !(is_pinged_ && read_)) {
-      since_ = moment;
-      is_pinged_ = true;
-      return attempt(
-          [this] { writer().push(lowlevel::make_ref<frame>(role_, opcode::ping, ""), false); });
+    unseen_frames_ = 0;
+    if (moment >= message_due_) {
+      message_due_ = time_point::max();
+      if (budget_ != nullptr && budget_->is_tight())
+        fail({close_code::try_again_later, over_budget});
     }
+    if (moment >= write_deadline()) return give_up("The peer did not read in time");
+    if (moment < patience_end()) return;
+    // A pong or a Close frame may be waiting behind a message that the program has yet to receive.
+    const bool is_listening = read_ || is_read_over() || discards_;
+    since_ = moment;
+    if (is_open() && is_pinged_ && is_listening) {
+      give_up("The peer did not answer a ping");
+    } else if (is_open()) {
+      is_pinged_ = true;
+      attempt([this] { writer().push(lowlevel::make_ref<frame>(role_, opcode::ping, "")); });
+    } else if (output_ == output::over && !is_listening) {
+      lowlevel::finish_all(watchers_);
+    } else {
+      give_up("The peer did not close in time");
+    }
+  }
+
+  void give_up(const char* cause) noexcept {
     must_reset_ = is_open() || writer_ != nullptr;
-    if (is_stuck)
-      stop_io("The peer did not read in time");
-    else
-      stop_io(is_open() ? "The peer did not answer a ping" : "The peer did not close in time");
+    stop_io(cause);
   }
 
   // The timer is moved only to make it earlier. Otherwise it finds nothing due, and is set again.
   void arm_timer() noexcept {
     if (is_heard_) note_sign_of_life(now());
-    const time_point due = std::min(
-        {patience_end(), write_deadline(), is_paused_ ? paused_until_ : time_point::max()});
+    time_point due = std::min({patience_end(), write_deadline(), message_due_});
+    if (is_paused_) due = std::min(due, paused_until_);
+    if (has_had_its_turn()) due = now();
     if (timer_ && timer_due_ <= due) return;
     stop_timer();
     timer_due_ = due;
@@ -387,7 +468,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   // Ending.
 
   void stop_io(const char* cause) noexcept {
-    if (end_cause_ == nullptr) end_cause_ = cause;
+    if (!is_read_over()) end_cause_ = cause;
     stop_sharing();
     output_ = output::over;
     refuse_senders();
@@ -396,24 +477,27 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   }
 
   // Called last, after anything has changed.
-  void settle() noexcept {
+  void wait_or_end() noexcept {
     if (has_ended()) return;
-    if (end_cause_ == nullptr || (writer_ && output_ != output::over)) return arm_timer();
+    if (!is_read_over() || (writer_ && output_ != output::over)) return arm_timer();
     stop_timer();
     if (read_ || writer_) return;
     output_ = output::over;
-    if (auto* const socket = stream_->layer<tcp_stream>()) close_socket(*socket);
+    close_socket();
     stream_ = nullptr;
     is_paused_ = false;
     on_ended();
     advance();
-    lowlevel::finish_all(end_waiters_);
+    lowlevel::finish_all(watchers_);
+    if (keeper_ != nullptr) std::exchange(keeper_, nullptr)->finish();
   }
 
   // A server's handler may go on for long, and must not hold the descriptor meanwhile.
-  void close_socket(tcp_stream& socket) const noexcept {
-    if (role_ == role::server || must_reset_)
-      static_cast<void>(must_reset_ ? socket.reset() : socket.close());
+  void close_socket() const noexcept {
+    if (role_ == role::client && !must_reset_) return;
+    if (auto* const socket = stream_->layer<tcp_stream>())
+      static_cast<void>(must_reset_ ? socket->reset() : socket->close());
+    if (auto* const socket = stream_->layer<unix_stream>()) static_cast<void>(socket->close());
   }
 
   /// Null once it has ended.
@@ -433,13 +517,18 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   std::unique_ptr<frame_writer> writer_;
   lowlevel::wait_queue<send_wait> senders_;
-  lowlevel::wait_queue<> end_waiters_;
+  lowlevel::wait_queue<> watchers_;
+  lowlevel::operation* keeper_ = nullptr;
 
   std::optional<decltype(sleep(forever))> timer_;
   time_point timer_due_;
   /// What `patience_end` counts from: the last sign of life, the ping, or the Close frame.
   time_point since_;
   time_point paused_until_;
+  /// See `message_time`.
+  time_point message_due_ = time_point::max();
+  /// See `frames_per_turn`.
+  int unseen_frames_ = 0;
 
   role role_;
   output output_ = output::open;
@@ -449,7 +538,8 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   bool is_heard_ = false;
   bool is_pinged_ = false;
   bool discards_ = false;
-  bool has_failed_ = false;
+  /// See `close_promptly`.
+  bool is_impatient_ = false;
   bool must_reset_ = false;
 };
 

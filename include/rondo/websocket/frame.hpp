@@ -5,9 +5,9 @@
 #include <cstdint>
 #include <optional>
 #include <rondo/base/error.hpp>
+#include <rondo/base/utf8.hpp>
 #include <rondo/http/memory_budget.hpp>
 #include <rondo/lowlevel/operation.hpp>
-#include <rondo/websocket/utf8.hpp>
 #include <rondo/websocket/wire.hpp>
 #include <span>
 #include <string>
@@ -44,7 +44,11 @@ class frame final : public lowlevel::ref_counted, public lowlevel::list_hook<fra
 
   [[nodiscard]] std::string_view bytes() const noexcept { return bytes_; }
 
-  void extend(const frame& next) { bytes_ += next.bytes_; }
+  void extend(const frame& next) {
+    bytes_ += next.bytes_;
+    if (share_ && !share_->resize(footprint(), true)) share_.reset();
+  }
+
   void seal() noexcept { unlink(); }
 
   /// The same frame for a client to send. This one must be a server's, and not extended.
@@ -55,12 +59,13 @@ class frame final : public lowlevel::ref_counted, public lowlevel::list_hook<fra
 
   /// Counts it against `budget`, once however many hold it. False if there is no room.
   [[nodiscard]] bool charge(http::memory_budget* budget) noexcept {
-    if (!share_ && !share_.emplace(budget).resize(sizeof *this + bytes_.size(), true))
-      share_.reset();
+    if (!share_ && !share_.emplace(budget).resize(footprint(), true)) share_.reset();
     return share_.has_value();
   }
 
  private:
+  [[nodiscard]] std::size_t footprint() const noexcept { return sizeof *this + bytes_.capacity(); }
+
   std::string bytes_;
   std::optional<http::memory_budget::share> share_;
   opcode code_;

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <rondo/base/utf8.hpp>
 #include <rondo/websocket/message.hpp>
-#include <rondo/websocket/utf8.hpp>
 #include <rondo/websocket/wire.hpp>
 #include <span>
 #include <string>
@@ -24,6 +24,8 @@ class frame_parser {
     need_input,
     /// It is given again until `take_message`.
     message,
+    /// A frame has ended, and its message has not.
+    fragment,
     ping,
     pong,
     /// After these two the parser is spent.
@@ -39,14 +41,13 @@ class frame_parser {
   /// in `details.reason`, a close its code and reason, and a failure the code and the cause to
   /// send.
   event parse(std::string_view& input, close_status& details) {
-    while (!has_message_) {
-      if (!is_in_payload_)
-        if (const std::optional<event> found = begin_frame(input, details)) return *found;
-      if (!add_payload(input))
-        return fail(details, close_code::invalid_data, "A text message is not UTF-8");
-      if (is_in_payload_) return event::need_input;
-    }
-    return event::message;
+    if (has_message_) return event::message;
+    if (!is_in_payload_)
+      if (const std::optional<event> found = begin_frame(input, details)) return *found;
+    if (!add_payload(input))
+      return fail(details, close_code::invalid_data, "A text message is not UTF-8");
+    if (is_in_payload_) return event::need_input;
+    return has_message_ ? event::message : event::fragment;
   }
 
   [[nodiscard]] bool has_message() const noexcept { return has_message_; }
@@ -170,7 +171,7 @@ class frame_parser {
   /// Of the current frame's payload.
   std::uint64_t remaining_ = 0;
   internal::mask_key key_{};
-  internal::utf8_checker utf8_;
+  utf8_checker utf8_;
   role role_;
   message_type type_ = message_type::text;
   bool is_in_message_ = false;

@@ -19,6 +19,10 @@
 
 namespace rondo::websocket::internal {
 
+/// When queued frames go out: as soon as the running task suspends, or after this turn's I/O, when
+/// all that others publish in that turn has been queued too.
+enum class flush_time : std::uint8_t { next_tick, after_io };
+
 /// The frames that one connection has yet to send. It exists only while there are any. Unlike a
 /// `write_queue` it shares its frames with other connections, and copies only small ones, to join
 /// them into one write.
@@ -36,22 +40,22 @@ class frame_writer : public lowlevel::pooled {
 
   ~frame_writer() = default;
 
-  /// Has `owner` notified as soon as the running task suspends, or else after this turn's I/O, when
-  /// all that others publish in it has been queued too.
-  void schedule(lowlevel::waiter& owner, bool after_io) noexcept {
-    if (after_io)
+  void schedule(lowlevel::waiter& owner, flush_time when) noexcept {
+    if (when == flush_time::after_io)
       static_cast<void>(check_phase_.emplace(immediate()).begin(owner, false));
     else
       static_cast<void>(tick_.emplace(next_tick()).begin(owner, false));
   }
 
-  /// `is_own` marks a frame that the connection's own tasks made, and that backpressure counts.
-  void push(shared_frame added, bool is_own) {
-    seal();
-    frames_.push_back(std::move(added));
-    last_size_ = frames_.back()->bytes().size();
-    queued_ += last_size_;
-    if (is_own) own_end_ = queued_;
+  void push(shared_frame added) {
+    push_pongs();
+    append(std::move(added));
+  }
+
+  /// For a frame that one of the connection's own tasks sends, which `has_room` counts.
+  void push_own(shared_frame added) {
+    push(std::move(added));
+    own_end_ = queued_;
   }
 
   /// Stops a topic from extending the last frame, and counts what that has added so far.
@@ -61,12 +65,12 @@ class frame_writer : public lowlevel::pooled {
     queued_ += frames_.back()->bytes().size() - std::exchange(last_size_, 0);
   }
 
-  /// A peer that pings and does not read gets one pong, for its latest ping (RFC 6455 5.5.3).
+  /// A peer that pings and does not read loses all but its latest pongs (RFC 6455 5.5.3).
   void push_pong(shared_frame pong) {
-    if (queued_ - taken_ < batch_size && !latest_pong_)
-      push(std::move(pong), false);
+    if (pongs_ && pongs_->bytes().size() < batch_size)
+      pongs_->extend(*pong);
     else
-      latest_pong_ = std::move(pong);
+      pongs_ = std::move(pong);
   }
 
   /// Drops the frames that have not begun to go out.
@@ -75,25 +79,20 @@ class frame_writer : public lowlevel::pooled {
     frames_.resize(first_ + (offset_ > 0 ? 1 : 0));
     charged_ = std::min(charged_, frames_.size());
     own_end_ = queued_ = taken_ + (offset_ > 0 ? rest_of_first().size() : 0);
-    latest_pong_ = {};
-  }
-
-  /// Call this before pushing a Close frame, which not even a pong may follow.
-  void push_held_pong() {
-    if (latest_pong_) push(std::exchange(latest_pong_, {}), false);
+    pongs_ = {};
   }
 
   void shut_down_at_end() noexcept { owes_shutdown_ = true; }
 
   /// Writes until all is out, or the stream makes it wait. It may throw what the stream does.
-  progress flush(lowlevel::waiter& owner, bool gives_up) {
+  progress flush(lowlevel::waiter& owner) {
     tick_.reset();
     check_phase_.reset();
     is_writing_ = false;
     seal();
-    while (!gives_up && (!write_ || write_->succeeded())) {
+    while (!is_cancelled_ && (!write_ || write_->succeeded())) {
       write_.reset();
-      if (first_ < frames_.size() || latest_pong_) {
+      if (first_ < frames_.size() || pongs_) {
         std::string_view batch = take_batch();
         batch.remove_prefix(stream_.try_write(batch));
         if (batch.empty()) continue;
@@ -113,14 +112,22 @@ class frame_writer : public lowlevel::pooled {
 
   /// Counts what waits for a peer that is behind against the budget. False if that has no room.
   [[nodiscard]] bool charge() noexcept {
-    seal();
     if (budget_ == nullptr) return true;
+    if ((sliced_ && !sliced_->charge(budget_)) || (pongs_ && !pongs_->charge(budget_)))
+      return false;
     for (charged_ = std::max(charged_, first_); charged_ < frames_.size(); ++charged_)
       if (!frames_[charged_]->charge(budget_)) return false;
     return share_.resize(frames_.capacity() * sizeof(shared_frame) + batch_.size(), true);
   }
 
+  /// Whether it holds no more than a socket's buffer would, which is not worth closing a peer for.
+  [[nodiscard]] bool holds_little() const noexcept {
+    return queued_ - taken_ <= batch_size && (!sliced_ || sliced_->bytes().size() <= batch_size);
+  }
+
+  /// The next `flush` fails.
   void cancel() noexcept {
+    is_cancelled_ = true;
     if (write_) write_->cancel();
   }
 
@@ -149,9 +156,20 @@ class frame_writer : public lowlevel::pooled {
     return frames_[first_]->bytes().substr(offset_);
   }
 
+  void append(shared_frame added) {
+    seal();
+    frames_.push_back(std::move(added));
+    last_size_ = frames_.back()->bytes().size();
+    queued_ += last_size_;
+  }
+
+  void push_pongs() {
+    if (pongs_) append(std::exchange(pongs_, {}));
+  }
+
   // Gives bytes that stay valid until the next call.
   std::string_view take_batch() {
-    push_held_pong();
+    if (first_ == frames_.size()) push_pongs();
     seal();
     drop_taken();
     batch_ = {};
@@ -205,7 +223,8 @@ class frame_writer : public lowlevel::pooled {
   std::size_t charged_ = 0;
   /// What the last frame held when it was counted in `queued_`; 0 once that is sealed.
   std::size_t last_size_ = 0;
-  shared_frame latest_pong_;
+  /// Pongs that come after all of `frames_`, joined into one.
+  shared_frame pongs_;
 
   /// Positions in all the bytes that it has been given.
   std::uint64_t queued_ = 0;
@@ -223,6 +242,7 @@ class frame_writer : public lowlevel::pooled {
   /// From the start of a write that waits until its owner has been notified.
   bool is_writing_ = false;
   bool owes_shutdown_ = false;
+  bool is_cancelled_ = false;
 };
 
 }  // namespace rondo::websocket::internal

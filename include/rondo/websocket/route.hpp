@@ -41,14 +41,14 @@ inline task<> run_connection(std::shared_ptr<const route_state> shared,
   state->start();
   try {
     co_await (*shared->talk)(peer);
-    state->close(close_code::normal, {}, true);
+    state->close_and_discard(close_code::normal);
   } catch (const cancelled&) {
     state->abort("Cancelled");
   } catch (...) {
     state->close_for_failure();
   }
   state->detach();
-  co_await end_operation(state, true);
+  co_await keep_operation(*state);
 }
 
 inline http::response accept(http::request& asked,
@@ -57,9 +57,9 @@ inline http::response accept(http::request& asked,
     return std::move(*refused);
   const std::string_view protocol = shared->rules.choose_protocol(asked);
   http::response reply =
-      http::response::hand_over("websocket", [shared, protocol](http::handover& left) {
+      http::response::hand_over("websocket", [shared, protocol](http::handover& rest) {
         return run_connection(
-            shared, lowlevel::make_ref<server_state>(left, shared->rules.limits(), protocol));
+            shared, lowlevel::make_ref<server_state>(rest, shared->rules.limits(), protocol));
       });
   reply.headers().add("Sec-WebSocket-Accept",
                       accept_value(*asked.headers().get("Sec-WebSocket-Key")));

@@ -4,11 +4,11 @@
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/http/handover.hpp>
+#include <rondo/net/connection_errors.hpp>
 #include <rondo/net/drain_signal.hpp>
 #include <rondo/websocket/connection_state.hpp>
 #include <string>
 #include <string_view>
-#include <system_error>
 #include <utility>
 
 namespace rondo::websocket::internal {
@@ -16,9 +16,9 @@ namespace rondo::websocket::internal {
 /// A server's end of a WebSocket. It borrows what the server has handed over, until `detach`.
 class server_state final : public connection_state {
  public:
-  server_state(http::handover& left, const options& limits, std::string_view protocol)
-      : connection_state(role::server, left.peer(), limits, left.connection().budget()),
-        handover_(&left),
+  server_state(http::handover& rest, const options& limits, std::string_view protocol)
+      : connection_state(role::server, rest.peer(), limits, rest.connection().budget()),
+        handover_(&rest),
         protocol_(protocol) {}
 
   void start() noexcept {
@@ -30,9 +30,9 @@ class server_state final : public connection_state {
 
   /// Closes for the exception that is being handled, which the route's function threw.
   void close_for_failure() noexcept {
-    if (!is_own_closing())
-      handover_->connection().report(std::current_exception(), request_or_null());
-    close(close_code::internal_error, {}, true);
+    // A send that failed because this connection had closed is no fault of the program.
+    if (is_open() || !closed_error::is(std::current_exception())) report(std::current_exception());
+    close_and_discard(close_code::internal_error);
   }
 
   void detach() noexcept { handover_ = nullptr; }
@@ -46,15 +46,8 @@ class server_state final : public connection_state {
   }
 
  private:
-  // A send that failed because the connection had closed is no fault of the program.
-  [[nodiscard]] bool is_own_closing() const noexcept {
-    try {
-      throw;
-    } catch (const std::system_error& failure) {
-      return failure.code() == errc::closed && !is_open();
-    } catch (...) {
-      return false;
-    }
+  void report(const std::exception_ptr& failure) noexcept override {
+    if (handover_ != nullptr) handover_->connection().report(failure, request_or_null());
   }
 
   [[nodiscard]] const http::request* request_or_null() noexcept {
@@ -68,7 +61,7 @@ class server_state final : public connection_state {
   void on_finished(lowlevel::operation& finished) noexcept override {
     if (!drain_ || &finished != &*drain_) return connection_state::on_finished(finished);
     drain_.reset();
-    close(close_code::going_away, "The server is shutting down", false);
+    close_promptly(close_code::going_away, "The server is shutting down");
   }
 
   void on_ended() noexcept override {

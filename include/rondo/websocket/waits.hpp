@@ -1,8 +1,11 @@
 #pragma once
 
+#include <exception>
+#include <new>
 #include <optional>
 #include <rondo/base/error.hpp>
 #include <rondo/lowlevel/operation.hpp>
+#include <rondo/net/connection_errors.hpp>
 #include <rondo/websocket/frame.hpp>
 #include <rondo/websocket/message.hpp>
 #include <string>
@@ -22,8 +25,9 @@ class queued_wait : public lowlevel::operation {
   queued_wait(queued_wait&&) noexcept = default;
   ~queued_wait() = default;
 
-  /// What `start` gives once it has joined the queue.
-  bool is_complete() noexcept {
+  /// Ends a `start` that has joined the queue, and gives its result: true if it is complete
+  /// already.
+  bool leave_start() noexcept {
     is_waiting_ = linked();
     return !is_waiting_;
   }
@@ -57,8 +61,15 @@ class send_wait : public queued_wait {
  public:
   [[nodiscard]] shared_frame take_frame() noexcept { return std::move(frame_); }
 
+  [[nodiscard]] bool charge(http::memory_budget* budget) noexcept { return frame_->charge(budget); }
+
   void refuse() noexcept {
-    set_error(errc::closed);
+    frame_ = {};
+    try {
+      set_exception(std::make_exception_ptr(closed_error("send a WebSocket message")));
+    } catch (const std::bad_alloc&) {
+      set_error(errc::closed);
+    }
     complete();
   }
 

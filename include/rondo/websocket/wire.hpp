@@ -51,7 +51,7 @@ inline void apply_mask(std::span<char> bytes, mask_key& key) noexcept {
     block ^= word;
     std::memcpy(bytes.data() + at, &block, sizeof block);
   }
-  for (; at < bytes.size(); ++at) bytes[at] ^= key[at % 4];
+  for (; at < bytes.size(); ++at) bytes[at] = static_cast<char>(bytes[at] ^ key[at % 4]);
   key = {key[at % 4], key[(at + 1) % 4], key[(at + 2) % 4], key[(at + 3) % 4]};
 }
 

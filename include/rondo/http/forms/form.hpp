@@ -77,22 +77,25 @@ inline form parse_url_encoded(std::string_view text, std::size_t max_fields) {
 /// Reads a URL-encoded or a multipart form into memory, within the server's `max_body`. What is
 /// wrong with it throws `request_error`, which the server answers with 400, 413 or 415.
 inline task<form> read_form(request& asked, form_options options = {}) {
-  const std::string_view content_type = asked.headers().get("Content-Type").value_or("");
-  const std::string type = internal::bare_value(content_type);
+  const std::string type = internal::bare_value(asked.headers().get("Content-Type").value_or(""));
   const bool is_multipart = type == "multipart/form-data";
   if (!is_multipart && type != "application/x-www-form-urlencoded")
     throw request_error(errc::not_a_form, "read a form");
-  std::string text = co_await asked.body().read_all();
-  if (!is_multipart) co_return internal::parse_url_encoded(text, options.max_parts);
-  memory_body whole(std::move(text), asked.body().max_body());
-  multipart_reader parts(whole, content_type, options);
+  if (!is_multipart) {
+    const std::string text = co_await asked.body().read_all();
+    co_return internal::parse_url_encoded(text, options.max_parts);
+  }
+  std::size_t room = asked.body().max_body();
+  if (asked.body().length() > room) throw request_error(errc::body_too_large, "read a form");
+  multipart_reader parts(asked, options);
   std::vector<form_field> fields;
   while (multipart_part* const part = co_await parts.next()) {
     form_field& added = fields.emplace_back();
     added.name = part->name();
     added.filename = part->filename();
     added.content_type = part->content_type();
-    added.value = co_await part->read_all();
+    added.value = co_await part->read_all(room);
+    room -= added.value.size();
   }
   co_return form(std::move(fields));
 }

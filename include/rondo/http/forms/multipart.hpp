@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <rondo/core/task.hpp>
 #include <rondo/http/body_reader.hpp>
@@ -59,10 +60,11 @@ struct multipart_source {
 class multipart_part final : public body_reader {
  public:
   /// For `multipart_reader`.
-  multipart_part(internal::multipart_source& source, headers_view fields, std::string name)
-      : body_reader(source.body.max_body(), false),
+  multipart_part(const std::shared_ptr<internal::multipart_source>& source, headers_view fields,
+                 std::string name)
+      : body_reader(source->body.max_body(), false),
         source_(source),
-        gathered_before_(source.gathered),
+        gathered_before_(source->gathered),
         headers_(fields),
         name_(std::move(name)),
         sent_filename_(internal::part_parameter(fields, "filename")) {}
@@ -97,12 +99,12 @@ class multipart_part final : public body_reader {
   using event = internal::multipart_parser::event;
 
   std::size_t available() override {
-    if (!source_.is_intact) set_failure(std::make_error_code(std::errc::not_enough_memory));
+    if (!source_->is_intact) set_failure(std::make_error_code(std::errc::not_enough_memory));
     while (content_.empty() && !ended() && !failure()) {
-      const event found = source_.parser.next();
+      const event found = source_->parser.next();
       if (found == event::need_input) break;
       if (found == event::content)
-        content_ = source_.parser.text();
+        content_ = source_->parser.text();
       else
         set_ended();
     }
@@ -116,21 +118,22 @@ class multipart_part final : public body_reader {
   }
 
   task<> await_more() override {
-    const bool more = co_await source_.fill();
+    const bool more = co_await source_->fill();
     if (!more) set_failure(errc::bad_multipart);
   }
 
   bool may_hold(std::size_t size) noexcept override {
-    source_.gathered = gathered_before_ + size;
-    return source_.share.resize(source_.gathered);
+    source_->gathered = gathered_before_ + size;
+    return source_->share.resize(source_->gathered);
   }
 
+  [[nodiscard]] bool is_request() const noexcept override { return source_->body.is_request(); }
   [[nodiscard]] std::uint64_t announced() const noexcept override { return content_.size(); }
   [[nodiscard]] std::string describe() const override {
     return "read the part " + internal::quote(name_);
   }
 
-  internal::multipart_source& source_;
+  std::shared_ptr<internal::multipart_source> source_;
   std::size_t gathered_before_;
   http::headers headers_;
   std::string name_;
@@ -149,42 +152,52 @@ class multipart_reader {
   /// The same for any body. `budget` bounds what `read_all` gathers from its parts.
   multipart_reader(body_reader& body, std::string_view content_type, form_options options = {},
                    memory_budget* budget = nullptr)
-      : source_(body, boundary_in(content_type), options.max_part_head, budget),
+      : source_(std::make_shared<internal::multipart_source>(body, boundary_in(body, content_type),
+                                                             options.max_part_head, budget)),
         parts_left_(options.max_parts) {}
+  multipart_reader(multipart_reader&&) = delete;
+
+  /// A read of the part that is under way fails with `errc::closed`.
+  ~multipart_reader() {
+    if (part_) part_->waits.close(part_);
+  }
 
   /// Skips what is left of the last part, and gives the next; null at the end. A part lasts until
   /// the next call. Cancelling loses no later part.
   task<multipart_part*> next() {
     if (part_) co_await part_->waits.join();
     part_.reset();
-    event found = source_.parser.next();
-    for (; found != event::head && found != event::end_of_body; found = source_.parser.next()) {
-      if (found == event::failed) fail(source_.parser.fault());
+    event found = source_->parser.next();
+    for (; found != event::head && found != event::end_of_body; found = source_->parser.next()) {
+      if (found == event::failed) fail(source_->parser.fault());
       if (found != event::need_input) continue;
-      const bool more = co_await source_.fill();
+      const bool more = co_await source_->fill();
       if (!more) fail(errc::bad_multipart);
     }
-    if (!source_.is_intact) fail(std::make_error_code(std::errc::not_enough_memory));
-    if (found == event::head) co_return &begin_part(headers_view(source_.parser.text()));
+    if (!source_->is_intact) fail(std::make_error_code(std::errc::not_enough_memory));
+    if (found == event::head) co_return &begin_part(headers_view(source_->parser.text()));
     // With the epilogue read, the connection can be used again.
-    while (!source_.body.ended()) static_cast<void>(co_await source_.body.receive());
+    while (!source_->body.ended()) static_cast<void>(co_await source_->body.receive());
     co_return nullptr;
   }
 
  private:
   using event = internal::multipart_parser::event;
 
-  [[noreturn]] static void fail(std::error_code cause) {
-    throw request_error(cause, "read a multipart form");
+  static constexpr const char* operation = "read a multipart form";
+
+  [[noreturn]] void fail(std::error_code cause) const {
+    source_->body.throw_fault(cause, operation);
   }
 
-  static std::string boundary_in(std::string_view content_type) {
+  static std::string boundary_in(const body_reader& body, std::string_view content_type) {
     // RFC 2046 says 70.
     constexpr std::size_t longest = 200;
-    if (internal::bare_value(content_type) != "multipart/form-data") fail(errc::not_a_form);
+    if (internal::bare_value(content_type) != "multipart/form-data")
+      body.throw_fault(errc::not_a_form, operation);
     std::string boundary = internal::parameter_of(content_type, "boundary").value_or("");
     if (boundary.empty() || boundary.size() > longest || !internal::value_chars.covers(boundary))
-      fail(errc::bad_boundary);
+      body.throw_fault(errc::bad_boundary, operation);
     return boundary;
   }
 
@@ -193,12 +206,13 @@ class multipart_reader {
     --parts_left_;
     std::optional<std::string> name = internal::part_parameter(fields, "name");
     if (!name) fail(errc::bad_part_head);
-    return part_.emplace(source_, fields, std::move(*name));
+    part_ = std::make_shared<multipart_part>(source_, fields, std::move(*name));
+    return *part_;
   }
 
-  internal::multipart_source source_;
+  std::shared_ptr<internal::multipart_source> source_;
   std::size_t parts_left_;
-  std::optional<multipart_part> part_;
+  std::shared_ptr<multipart_part> part_;
 };
 
 }  // namespace rondo::http

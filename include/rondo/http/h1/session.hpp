@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <concepts>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -152,23 +151,16 @@ class session final : private served_connection {
     memory_body nothing({});
     request asked(head, nothing, *this);
     response reply = refusal(cause);
-    run_hooks(asked, [&] {
+    try {
       shared_.handle_request.on_refusal(asked);
-      asked.run_response_hooks(reply);
-    });
+    } catch (...) {
+      asked.report(std::current_exception());
+    }
+    asked.run_response_hooks(reply);
     const response_plan plan(head, reply);
     const std::string_view content = plan.has_body ? reply.body() : "";
     plan.write(reply, content, output_);
-    run_hooks(asked, [&] { reply.run_finish_hooks(content.size(), input_.failure()); });
-  }
-
-  // A failure of the program's hooks is reported, and changes nothing else.
-  void run_hooks(const request& asked, std::invocable auto call) noexcept {
-    try {
-      call();
-    } catch (...) {
-      shared_.report(std::current_exception(), &asked);
-    }
+    reply.run_finish_hooks(asked, content.size(), input_.failure());
   }
 
   // Writing its response.
@@ -177,7 +169,7 @@ class session final : private served_connection {
   // more to do for it.
   void queue(response&& reply) {
     if (reply.has_tunnel()) check_tunnel(current_->asked, reply);
-    run_hooks(current_->asked, [&] { current_->asked.run_response_hooks(reply); });
+    current_->asked.run_response_hooks(reply);
     plan_ = response_plan(parser_.head(), reply);
     const bool may_read_on = (plan_.has_body && reply.is_streamed()) || reply.has_tunnel();
     const bool stays_in_step = current_->body.settle(may_read_on, reply.status());
@@ -207,9 +199,9 @@ class session final : private served_connection {
   void note_finished(std::error_code failure) noexcept {
     if (!current_ || !current_->reply) return;
     const std::uint64_t taken = current_->content_taken;
-    const bool is_stuck = output_.failure() || failure == std::errc::operation_canceled;
+    const bool is_stuck = failure && failure != rondo::errc::abandoned;
     const std::uint64_t lost = is_stuck ? std::min<std::uint64_t>(taken, output_.size()) : 0;
-    run_hooks(current_->asked, [&] { current_->reply->run_finish_hooks(taken - lost, failure); });
+    current_->reply->run_finish_hooks(current_->asked, taken - lost, failure);
   }
 
   static void check_tunnel(const request& asked, response& reply) {
@@ -282,8 +274,7 @@ class session final : private served_connection {
     } catch (...) {
       keep_alive_ = false;
       current_->producer_failed = true;
-      report_unless(shared_, current_->asked,
-                    output_.failure() ? output_.failure() : current_->body.failure());
+      report_unless(output_.failure() ? output_.failure() : current_->body.failure());
     }
   }
 
@@ -302,19 +293,28 @@ class session final : private served_connection {
       throw;
     } catch (...) {
       is_cut_short_ = true;
-      report_unless(shared_, current_->asked, stream.failure());
+      report_unless(stream.failure());
     }
   }
 
+  // Reports the exception that is being handled, unless it is only the client's fault coming out.
+  void report_unless(std::error_code known) noexcept {
+    if (!clients_fault(known)) report(std::current_exception(), &current_->asked);
+  }
+
   std::unique_ptr<upgraded_connection> hand_over() {
-    return std::make_unique<upgraded_connection>(std::move(peer_), input_.take(), shared_,
-                                                 current_->asked, *current_->reply);
+    const bool may_be_viewed = current_->asked.has_values();
+    auto made = std::make_unique<upgraded_connection>(std::move(peer_), input_.take(), shared_,
+                                                      current_->asked, *current_->reply);
+    if (may_be_viewed) made->original_head = input_.take_pinned();
+    return made;
   }
 
   // Ending.
 
   [[noreturn, gnu::cold]] void give_up(const std::exception_ptr& cause) {
-    note_finished(std::make_error_code(std::errc::operation_canceled));
+    const std::error_code of_peer = input_.failure() ? input_.failure() : output_.failure();
+    note_finished(of_peer ? of_peer : std::make_error_code(std::errc::operation_canceled));
     if (plan_.body.by == framing::kind::until_close && !output_.empty()) is_cut_short_ = true;
     std::rethrow_exception(cause);
   }

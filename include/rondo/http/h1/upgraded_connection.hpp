@@ -23,6 +23,9 @@ class upgraded_connection final : public handover {
   [[nodiscard]] connection_info& connection() noexcept override { return info_; }
   [[nodiscard]] lowlevel::operation& running() noexcept { return running_; }
 
+  /// Kept if the request has values, since those may be views of it.
+  buffer original_head;
+
  private:
   any_stream stream_;
   served_connection info_;

@@ -29,6 +29,8 @@ class upgraded_stream {
     return !connection_->input().empty() || !connection_->is_quiet();
   }
 
+  void notify_and_close() { next_layer().notify_and_close(); }
+
   [[nodiscard]] bool has_ref() const { return next_layer().has_ref(); }
   void ref() { next_layer().ref(); }
   void unref() { next_layer().unref(); }

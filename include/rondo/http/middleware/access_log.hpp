@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <rondo/base/log.hpp>
 #include <rondo/http/date.hpp>
@@ -23,7 +24,8 @@ class access_log {
   using sink = std::function<void(std::string_view)>;
 
   /// By default the lines go to rondo's log.
-  explicit access_log(sink output = to_rondo_log) : output_(std::move(output)) {}
+  explicit access_log(sink output = to_rondo_log)
+      : output_(std::make_shared<sink>(std::move(output))) {}
 
   task<response> operator()(request& asked, next rest) const {
     watch(asked);
@@ -38,9 +40,9 @@ class access_log {
   }
 
   void watch(request& asked) const {
-    asked.on_response([this, &asked, began = now()](response& reply) {
-      reply.on_finished([this, &asked, began](const outcome& ended) {
-        output_(format(asked, ended, now() - began));
+    asked.on_response([output = output_, &asked, began = now()](response& reply) {
+      reply.on_finished([output, &asked, began](const outcome& ended) {
+        (*output)(format(asked, ended, now() - began));
       });
     });
   }
@@ -82,7 +84,8 @@ class access_log {
     if (text.size() > most) line += "...";
   }
 
-  sink output_;
+  /// Shared with the hooks, which may outlive the router.
+  std::shared_ptr<sink> output_;
 };
 
 }  // namespace rondo::http

@@ -54,7 +54,7 @@ class cors {
       co_return reply;
     } catch (...) {
       // Without this, a page could not even read the status of the server's error response.
-      asked.on_response([this, &asked](response& reply) { grant(asked, reply); });
+      asked.on_response([self = *this, &asked](response& reply) { self.grant(asked, reply); });
       throw;
     }
   }

@@ -15,20 +15,18 @@ inline response refusal(std::error_code cause) {
   return response::text(cause.message() + '\n', refusal_status(cause));
 }
 
-/// Reports the exception that is being handled, unless it is only the client's fault coming out: a
-/// `request_error`, or `fault`. Gives that fault, or nothing if it reported.
-inline std::error_code report_unless(service& shared, const request& asked,
-                                     std::error_code fault) noexcept {
+/// The client's fault that the exception that is being handled comes from: that of a
+/// `request_error`, or `known`. Empty if it is the program's own failure.
+inline std::error_code clients_fault(std::error_code known) noexcept {
   try {
     throw;
-  } catch (const request_error& known) {
-    return known.code();
-  } catch (const std::system_error& known) {
-    if (fault && known.code() == fault) return fault;
-  } catch (...) {  // NOLINT(bugprone-empty-catch): it is reported below.
+  } catch (const request_error& thrown) {
+    return thrown.code();
+  } catch (const std::system_error& thrown) {
+    return thrown.code() == known ? known : std::error_code();
+  } catch (...) {
+    return {};
   }
-  shared.report(std::current_exception(), &asked);
-  return {};
 }
 
 /// The answer for the exception that is being handled.
@@ -38,8 +36,9 @@ inline response error_response(service& shared, request& asked) {
   } catch (const status_error& chosen) {
     return response::text(chosen.what() + std::string("\n"), chosen.status());
   } catch (...) {
-    const std::error_code fault = report_unless(shared, asked, asked.body().failure());
-    return fault ? refusal(fault) : response::standard(500);
+    if (const std::error_code fault = clients_fault(asked.body().failure())) return refusal(fault);
+    shared.report(std::current_exception(), &asked);
+    return response::standard(500);
   }
 }
 

@@ -6,8 +6,7 @@
 #include <cstring>
 #include <string_view>
 
-namespace rondo::websocket {
-namespace internal {
+namespace rondo {
 
 /// Checks UTF-8 (RFC 3629) that comes in pieces, and fails at the first byte that cannot be right.
 ///
@@ -20,7 +19,7 @@ class utf8_checker {
     std::uint64_t state = state_;
     while (!text.empty()) {
       if (state == whole)
-        while (text.size() >= block && is_ascii(text.data())) text.remove_prefix(block);
+        while (text.size() >= block && is_ascii(text.begin())) text.remove_prefix(block);
       const std::string_view next = text.substr(0, block);
       text.remove_prefix(next.size());
 #pragma GCC unroll 4
@@ -94,12 +93,10 @@ class utf8_checker {
 
 inline constexpr std::array<std::uint64_t, 256> utf8_checker::rows = make_rows();
 
-}  // namespace internal
-
-/// Whether `text` can be sent as a text message.
+/// Whether all of `text` is valid UTF-8.
 [[nodiscard]] inline bool is_utf8(std::string_view text) noexcept {
-  internal::utf8_checker checker;
+  utf8_checker checker;
   return checker.add(text) && checker.is_whole();
 }
 
-}  // namespace rondo::websocket
+}  // namespace rondo
