@@ -105,7 +105,12 @@ class intrusive_list {
   /// A stable merge sort.
   template <std::predicate<const T&, const T&> Less>
   void sort(Less less) noexcept {
-    if (in_order(less)) return;
+    if (!in_order(less)) merge_sort(less);
+  }
+
+ private:
+  // Inlined into itself, it is the largest function of a small program.
+  [[gnu::noinline]] void merge_sort(auto less) noexcept {
     intrusive_list left;
     intrusive_list right;
     while (!empty()) {
@@ -120,7 +125,6 @@ class intrusive_list {
     splice_back(right);
   }
 
- private:
   bool in_order(auto less) const noexcept {
     for (hook* at = head_.next_; at->next_ != &head_ && at != &head_; at = at->next_)
       if (less(static_cast<T&>(*at->next_), static_cast<T&>(*at))) return false;

@@ -1,13 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <rondo/base/buffer.hpp>
-#include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
-#include <rondo/fs/file.hpp>
 #include <rondo/http/headers.hpp>
+#include <rondo/io/any_stream.hpp>
+#include <rondo/lowlevel/operation.hpp>
 #include <string_view>
 
 namespace rondo::http {
@@ -28,21 +26,15 @@ class body_sink {
 
   virtual void end(headers_view /*trailers*/) {}
 
-  /// Appends part of a file.
-  virtual task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
-    for (const std::uint64_t end = offset + count; offset < end;) {
-      if (room() == 0) co_await await_room();
-      expect(0);
-      buffer piece;
-      const std::size_t most =
-          std::min<std::uint64_t>({end - offset, room(), buffer::receive_size});
-      const std::size_t size = co_await from.read_at({piece.prepare(most).data(), most}, offset);
-      if (size == 0) throw error(rondo::errc::unexpected_end, "send a file as a body");
-      piece.commit(size);
-      append(piece.view());
-      offset += size;
-    }
-  }
+  /// Writes `count` bytes of content from `offset` straight to the stream, and gives their count.
+  using direct_writer =
+      lowlevel::callable<task<std::uint64_t>, std::uint64_t /*offset*/, std::uint64_t /*count*/>;
+
+  /// The stream, if content goes to it unchanged; or else null.
+  [[nodiscard]] virtual any_stream* direct_stream() const noexcept { return nullptr; }
+
+  /// If there is one: has `write` append `count` bytes, a slice at a time, with no copy.
+  virtual task<> append_direct(direct_writer& /*write*/, std::uint64_t /*count*/) { co_return; }
 
  protected:
   body_sink() noexcept = default;

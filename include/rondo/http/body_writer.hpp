@@ -3,10 +3,10 @@
 #include <cstdint>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
-#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/http/body_sink.hpp>
+#include <rondo/http/file_body.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/sync/finally.hpp>
@@ -52,9 +52,10 @@ class body_writer {
   /// The request that this body answers.
   [[nodiscard]] http::request& request() const noexcept { return request_; }
 
-  /// Runs `producer(body_writer&)` with a writer for `sink`, and ends the body.
-  template <async_invocable<body_writer&> F>
-  static task<> run(body_sink& sink, http::request& asked, F& producer) {
+  using producer_function = lowlevel::callable<task<>, body_writer&>;
+
+  /// Runs `producer` with a writer for `sink`, and ends the body.
+  static task<> run(body_sink& sink, http::request& asked, producer_function& producer) {
     body_writer writer(sink, asked);
     // Tasks that the producer spawned may still be waiting on the writer.
     co_await finally(writer.produce(producer), writer.waits_.join());
@@ -63,8 +64,7 @@ class body_writer {
  private:
   body_writer(body_sink& sink, http::request& asked) : sink_(sink), request_(asked) {}
 
-  template <async_invocable<body_writer&> F>
-  task<> produce(F& producer) {
+  task<> produce(producer_function& producer) {
     co_await producer(*this);
     co_await shutdown();
   }
@@ -87,7 +87,7 @@ class body_writer {
     expect(count);
     if (count == 0) co_return;
     torn_ = true;
-    co_await sink_.send_file(from, offset, count);
+    co_await internal::append_file(sink_, from, offset, count);
     torn_ = false;
   }
 

@@ -89,8 +89,7 @@ class [[nodiscard]] response {
         "A producer must take an http::body_writer& and then the arguments given with it, "
         "and give a rondo::task<>.");
     response made;
-    made.state_->producer =
-        bind<body_writer>(std::forward<F>(producer), std::forward<Args>(args)...);
+    made.set_producer(bind<body_writer>(std::forward<F>(producer), std::forward<Args>(args)...));
     return made;
   }
 
@@ -103,8 +102,9 @@ class [[nodiscard]] response {
         "A tunnel's function must take an http::tunnel& and then the arguments given with "
         "it, and give a rondo::task<>.");
     response made;
-    made.state_->tunnel_handler =
-        bind<tunnel>(std::forward<F>(function), std::forward<Args>(args)...);
+    made.state_->tunnel_handler = tunnel::function::make(
+        [speak = bind<tunnel>(std::forward<F>(function), std::forward<Args>(args)...)](
+            tunnel& stream) { return stream.run(*speak); });
     return made;
   }
 
@@ -182,12 +182,13 @@ class [[nodiscard]] response {
                          body_reader& in, body_writer& out) mutable {
       return async_invoke(function, in, out, std::move(own)...);
     };
+    // What can throw comes first, so that a failure leaves the body as it was.
     state& inner = *old.state_;
-    auto producer = bind<body_writer>(&run_transform<decltype(transform)>, std::move(old),
-                                      std::move(transform));
+    response wrapped =
+        stream(&run_transform<decltype(transform)>, std::move(old), std::move(transform));
     headers().erase("Content-Length");
     inner.body = std::move(state_->body);
-    inner.producer = std::exchange(state_->producer, std::move(producer));
+    inner.producer = std::exchange(state_->producer, std::move(wrapped.state_->producer));
     inner.has_produced = std::exchange(state_->has_produced, false);
   }
 
@@ -215,18 +216,20 @@ class [[nodiscard]] response {
 
   /// Sends the body, whole or streamed, to `sink`, and ends it. A producer can run only once.
   task<> write_body(body_sink& sink, request& asked) {
-    return body_writer::run(sink, asked, *state_);
+    if (std::exchange(state_->has_produced, is_streamed()))
+      throw usage_error("rondo: a streamed body was written twice");
+    return is_streamed() ? (*state_->producer)(sink, asked) : write_whole(sink, body());
   }
 
   /// Whether it is an `upgrade`, a `connect` or a `hand_over`.
   [[nodiscard]] bool has_tunnel() const noexcept { return state_->tunnel_handler || hands_over(); }
   [[nodiscard]] bool hands_over() const noexcept { return state_->successor != nullptr; }
 
-  /// Runs the function of an `upgrade` or a `connect`, once.
+  /// Runs the function of an `upgrade` or a `connect`, which can be done once.
   task<> run_tunnel(tunnel& stream) {
-    const auto function = std::move(state_->tunnel_handler);
-    if (!function) throw usage_error("rondo: this response has no tunnel to run");
-    co_await finally((*function)(stream), stream.waits_.join());
+    if (!state_->tunnel_handler || std::exchange(state_->has_produced, true))
+      throw usage_error("rondo: this response has no tunnel to run");
+    return (*state_->tunnel_handler)(stream);
   }
 
   /// What runs after a `hand_over`. It refers to `rest`, but not to this response.
@@ -245,25 +248,19 @@ class [[nodiscard]] response {
  private:
   template <class Stream>
   using stream_callable = lowlevel::callable<task<>, Stream&>;
+  using body_callable = lowlevel::callable<task<>, body_sink&, request&>;
   using successor_callable = lowlevel::callable<successor, handover&>;
 
   /// Held apart, since each middleware moves the response twice.
   struct state : lowlevel::pooled {
     explicit state(const content& given) : body(given) {}
 
-    /// Writes the body.
-    task<> operator()(body_writer& writer) {
-      if (std::exchange(has_produced, producer != nullptr))
-        throw usage_error("rondo: a streamed body was written twice");
-      return producer ? (*producer)(writer) : writer.write(body.view());
-    }
-
     int status = 200;
     bool has_produced = false;
     http::headers headers;
     internal::stored_content body;
-    stream_callable<body_writer>::pointer producer;
-    stream_callable<tunnel>::pointer tunnel_handler;
+    body_callable::pointer producer;
+    tunnel::function::pointer tunnel_handler;
     successor_callable::pointer successor;
     internal::hook_list<const outcome&> finish_hooks;
   };
@@ -283,6 +280,26 @@ class [[nodiscard]] response {
       : state_(new state(body)) {
     state_->status = checked(status);
     state_->headers.static_line_ = type_line;
+  }
+
+  // The server reaches a `body_writer` only through this, so a program that streams nothing
+  // compiles none.
+  template <class = void>
+  void set_producer(body_writer::producer_function::pointer producer) {
+    state_->producer =
+        body_callable::make([producer = std::move(producer)](body_sink& sink, request& asked) {
+          return body_writer::run(sink, asked, *producer);
+        });
+  }
+
+  static task<> write_whole(body_sink& sink, std::string_view rest) {
+    for (sink.expect(rest.size()); !rest.empty(); sink.expect(0)) {
+      const std::string_view slice = rest.substr(0, sink.room());
+      sink.append(slice);
+      rest.remove_prefix(slice.size());
+      if (!rest.empty()) co_await sink.await_room();
+    }
+    sink.end({});
   }
 
   response switching_to(std::string_view protocol) && {

@@ -44,11 +44,15 @@ class test_client : public client {
   }
 
   /// These take a path as well as a URL.
-  task<client_response> get(std::string_view path) const { return client::get(url(path)); }
+  template <class = void>
+  task<client_response> get(std::string_view path) const {
+    return client::get(url(path));
+  }
   task<client_response> get(std::same_as<http::url> auto address) const {
     return client::get(std::move(address));
   }
 
+  template <class = void>
   task<client_response> post(std::string_view path, content body,
                              std::string_view content_type) const {
     return client::post(url(path), body, content_type);
@@ -61,6 +65,7 @@ class test_client : public client {
   void drain() noexcept { state_->listener.close(); }
 
   /// Cancels the server, and waits until its tasks have ended.
+  template <class = void>
   task<> stop() {
     server_.cancel();
     static_cast<void>(co_await as_result(server_));
@@ -81,11 +86,13 @@ class test_client : public client {
     serve_stats stats;
   };
 
+  template <class = void>
   test_client(std::shared_ptr<server_state> state, handler answer, const client_options& options)
       : client(options, state->listener.connector()),
         state_(std::move(state)),
-        server_(spawn(run_server, state_, std::move(answer))) {}
+        server_(spawn(run_server<>, state_, std::move(answer))) {}
 
+  template <class = void>
   static task<> run_server(std::shared_ptr<server_state> state, handler answer) {
     server_options options = state->options;
     options.stats = &state->stats;

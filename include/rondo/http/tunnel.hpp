@@ -9,6 +9,8 @@
 #include <rondo/http/request.hpp>
 #include <rondo/io/any_stream.hpp>
 #include <rondo/io/read_buffer.hpp>
+#include <rondo/lowlevel/operation.hpp>
+#include <rondo/sync/finally.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <system_error>
 #include <utility>
@@ -45,9 +47,12 @@ class tunnel {
   /// Why an operation failed, if one did.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
 
- private:
-  friend class response;
+  using function = lowlevel::callable<task<>, tunnel&>;
 
+  /// Runs `speak` with this, and then ends the awaits of any tasks that it has left behind.
+  task<> run(function& speak) { co_await finally(speak(*this), waits_.join()); }
+
+ private:
   task<buffer> take_bytes() {
     co_await await_bytes();
     co_return input_.take();

@@ -34,6 +34,7 @@ class memory_listener {
   [[nodiscard]] memory_stream connect() const { return state_->connect(); }
 
   /// Connects to this listener, whatever the origin.
+  template <class = void>
   [[nodiscard]] rondo::connector connector() const {
     return [listening = state_](const origin& /*to*/) { return connect_to(listening); };
   }

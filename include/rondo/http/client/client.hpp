@@ -31,7 +31,7 @@ class client_response {
     return *this;
   }
 
-  ~client_response() { internal::exchange::abandon(exchange_); }
+  ~client_response() { internal::exchange<>::abandon(exchange_); }
 
   [[nodiscard]] int status() const noexcept { return exchange_->head.status; }
   /// Whether the status is 2xx.
@@ -44,22 +44,29 @@ class client_response {
 
   /// Gives the connection, after a 101 or a 2xx answer to CONNECT, beginning with whatever followed
   /// the head. For any other response, or a second time, it throws `usage_error`.
-  [[nodiscard]] any_stream take_tunnel() { return exchange_->take_tunnel(); }
+  template <class = void>
+  [[nodiscard]] any_stream take_tunnel() {
+    return exchange_->take_tunnel();
+  }
 
   /// Gives up the rest of the exchange, and waits until the request's source is no longer in use.
-  task<> close() { return close(exchange_); }
+  template <class = void>
+  task<> close() {
+    return close(exchange_);
+  }
 
  private:
   friend class client;
 
-  static task<> close(std::shared_ptr<internal::exchange> exchange) {
-    internal::exchange::abandon(exchange);
+  template <class = void>
+  static task<> close(std::shared_ptr<internal::exchange<>> exchange) {
+    internal::exchange<>::abandon(exchange);
     co_await shield(exchange->end_upload());
   }
-  explicit client_response(std::shared_ptr<internal::exchange> done) noexcept
+  explicit client_response(std::shared_ptr<internal::exchange<>> done) noexcept
       : exchange_(std::move(done)) {}
 
-  std::shared_ptr<internal::exchange> exchange_;
+  std::shared_ptr<internal::exchange<>> exchange_;
 };
 
 /// Sends requests for the tasks of one loop, over connections that it keeps for reuse. Copies share
@@ -67,14 +74,21 @@ class client_response {
 class client {
  public:
   explicit client(client_options options = {}, connector dial = tcp_connector())
-      : pool_(std::make_shared<internal::connection_pool>(options, std::move(dial))) {}
+      : pool_(std::make_shared<internal::connection_pool<>>(options, std::move(dial))) {}
 
   /// Gives the response once its head has come; any status is a response. Cancelling closes the
   /// connection, but the server may have acted on the request.
-  task<client_response> send(client_request asked) const { return fetch(pool_, std::move(asked)); }
+  template <class = void>
+  task<client_response> send(client_request asked) const {
+    return fetch(pool_, std::move(asked));
+  }
 
-  task<client_response> get(url address) const { return send({"GET", std::move(address)}); }
+  template <class = void>
+  task<client_response> get(url address) const {
+    return send({"GET", std::move(address)});
+  }
 
+  template <class = void>
   task<client_response> post(url address, content body, std::string_view content_type) const {
     return send(client_request("POST", std::move(address))
                     .with("Content-Type", content_type)
@@ -82,14 +96,15 @@ class client {
   }
 
  private:
-  static task<client_response> fetch(std::shared_ptr<internal::connection_pool> pool,
+  template <class = void>
+  static task<client_response> fetch(std::shared_ptr<internal::connection_pool<>> pool,
                                      client_request asked) {
     const client_options& options = pool->options;
     const bool decodes = !options.decode.name.empty() && !asked.headers().contains("Range") &&
                          !asked.headers().contains("Accept-Encoding");
     if (decodes) asked.headers().add("Accept-Encoding", options.decode.name);
     for (std::size_t followed = 0;; ++followed) {
-      auto current = std::make_shared<internal::exchange>(pool, std::move(asked));
+      auto current = std::make_shared<internal::exchange<>>(pool, std::move(asked));
       co_await current->perform();
       const int status = current->head.status;
       const std::optional<std::string_view> location = current->head.headers.get("Location");
@@ -110,7 +125,7 @@ class client {
     }
   }
 
-  std::shared_ptr<internal::connection_pool> pool_;
+  std::shared_ptr<internal::connection_pool<>> pool_;
 };
 
 }  // namespace rondo::http

@@ -22,7 +22,8 @@
 namespace rondo::http::internal {
 
 /// Makes connections, and keeps those that are idle. It keeps nothing alive.
-class connection_pool : public std::enable_shared_from_this<connection_pool> {
+template <class = void>
+class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
  public:
   connection_pool(const client_options& limits, connector dial)
       : options(limits), turns(limits.max_connections), dial_(std::move(dial)) {
@@ -51,7 +52,7 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
     connection->input().trim();
     idle_.push_back({std::move(origin), std::move(connection), options.idle_timeout.after(now())});
     if (idle_.size() > options.max_idle_connections) idle_.pop_front();
-    if (!std::exchange(sweeping_, true)) sweeper_ = spawn_background(sweep, weak_from_this());
+    if (!std::exchange(sweeping_, true)) sweeper_ = spawn_background(sweep, this->weak_from_this());
   }
 
   /// Holds the turn of a response until its body is first read. If that does not happen soon, the
@@ -60,7 +61,8 @@ class connection_pool : public std::enable_shared_from_this<connection_pool> {
     auto parked = std::make_shared<permit>(std::move(turn));
     parked_.push_back({parked, now() + parking_time});
     if (parking_timer_.done())
-      parking_timer_ = spawn_background(release_parked, weak_from_this(), parked_.front().expiry);
+      parking_timer_ =
+          spawn_background(release_parked, this->weak_from_this(), parked_.front().expiry);
     return parked;
   }
 

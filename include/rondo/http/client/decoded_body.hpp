@@ -17,6 +17,7 @@ namespace rondo::http::internal {
 
 /// A response's body without its content coding. It decodes only as fast as it is read, so a small
 /// body that expands without end takes no more memory than any other.
+template <class = void>
 class decoded_body final : public body_reader {
  public:
   using body_reader::waits;

@@ -70,6 +70,7 @@ class proxy {
   }
 
   /// A secure origin gets a tunnel. The others' requests go to the proxy itself.
+  template <class = void>
   task<any_stream> connect(const origin& to) const {
     if (!to.is_secure) co_return co_await connect_to_proxy();
     const std::string target = host_and_port(to.host, to.port);
@@ -92,6 +93,7 @@ class proxy {
         authorization_(std::move(authorization)),
         lower_(std::move(lower)) {}
 
+  template <class = void>
   task<any_stream> connect_to_proxy() const {
     task<any_stream> dialling = lower_(address_);
     any_stream connected = co_await dialling;
@@ -107,8 +109,9 @@ class proxy {
 
 /// Connects through HTTP proxies, which it reaches with `lower`. A malformed proxy throws `error`
 /// here. One that refuses a tunnel fails the request with `errc::proxy_refused`.
-[[nodiscard]] inline connector proxy_connector(const proxy_settings& settings,
-                                               connector lower = tcp_connector()) {
+template <class = void>
+[[nodiscard]] connector proxy_connector(const proxy_settings& settings,
+                                        connector lower = tcp_connector()) {
   return [for_http = internal::proxy::parse(settings.http, lower),
           for_https = internal::proxy::parse(settings.https, lower), direct = settings.no_proxy,
           lower](const origin& to) {

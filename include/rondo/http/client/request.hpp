@@ -20,7 +20,9 @@
 
 namespace rondo::http {
 namespace internal {
+template <class>
 class exchange;
+template <class>
 class upload;
 
 /// The outcome of one read of a request's source.
@@ -109,8 +111,10 @@ class [[nodiscard]] client_request {
   }
 
  private:
-  friend internal::exchange;
-  friend internal::upload;
+  template <class>
+  friend class internal::exchange;
+  template <class>
+  friend class internal::upload;
   friend class client;
 
   template <readable_stream Source>

@@ -26,9 +26,10 @@ namespace rondo::http::internal {
 
 /// One request and its response. It holds a connection until the response's body has been read,
 /// and gives that back to the pool if it is in step; otherwise the connection is closed.
+template <class = void>
 class exchange {
  public:
-  exchange(std::shared_ptr<connection_pool> pool, client_request request)
+  exchange(std::shared_ptr<connection_pool<>> pool, client_request request)
       : asked(std::move(request)), pool_(std::move(pool)) {}
 
   /// Sends the request and waits for the final head.
@@ -227,15 +228,15 @@ class exchange {
     parked_turn_.reset();
   }
 
-  std::shared_ptr<connection_pool> pool_;
+  std::shared_ptr<connection_pool<>> pool_;
   permit turn_;
   std::shared_ptr<permit> parked_turn_;
   connection_ptr connection_;
   connection_ptr upgraded_;
   std::optional<lowlevel::read_buffer<any_stream>> whole_body_;
-  std::optional<upload> upload_;
+  std::optional<upload<>> upload_;
   std::optional<response_body> body_;
-  std::optional<decoded_body> decoded_;
+  std::optional<decoded_body<>> decoded_;
 };
 
 }  // namespace rondo::http::internal

@@ -11,11 +11,9 @@
 #include <rondo/base/error.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
-#include <rondo/fs/send_file.hpp>
 #include <rondo/http/body_sink.hpp>
 #include <rondo/http/h1/body_encoder.hpp>
 #include <rondo/net/tcp_stream.hpp>
-#include <rondo/net/unix_stream.hpp>
 #include <rondo/time/timeout.hpp>
 #include <string_view>
 
@@ -51,12 +49,28 @@ class response_sink final : public body_sink {
     output_.flush_soon();
   }
 
-  task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) override {
-    if (auto* const socket = output_.sink().target<tcp_stream>())
-      return send_direct(*socket, from, offset, count);
-    if (auto* const socket = output_.sink().target<unix_stream>())
-      return send_direct(*socket, from, offset, count);
-    return body_sink::send_file(from, offset, count);
+  [[nodiscard]] any_stream* direct_stream() const noexcept override { return &output_.sink(); }
+
+  task<> append_direct(direct_writer& write, std::uint64_t count) override {
+    // Each slice has the whole write timeout.
+    constexpr std::uint64_t slice_size = std::uint64_t{256} * 1024;
+    const cork head_with_body(output_.sink());
+    encoder_.begin_direct(count);
+    co_await output_.await_flushed();
+    for (std::uint64_t sent = 0; sent < count && !output_.failure(); sent += slice_size) {
+      const result<std::uint64_t> done = co_await as_result(
+          with_timeout(write_timeout_, write(sent, std::min(count - sent, slice_size))));
+      // These two are the file's fault, not the peer's.
+      if (done.error() == rondo::errc::unexpected_end || done.error() == std::errc::io_error)
+        throw error(done.error(), "send a file as a body");
+      if (done)
+        taken_ += *done;
+      else
+        output_.fail(done.error());
+    }
+    expect(0);
+    encoder_.end_direct();
+    output_.flush_soon();
   }
 
  private:
@@ -77,30 +91,6 @@ class response_sink final : public body_sink {
 
     const tcp_stream* socket_;
   };
-
-  template <rondo::stream Socket>
-  task<> send_direct(Socket& socket, fs::file& from, std::uint64_t offset, std::uint64_t count) {
-    // Each slice has the whole write timeout.
-    constexpr std::uint64_t slice_size = std::uint64_t{256} * 1024;
-    const cork head_with_body(output_.sink());
-    encoder_.begin_direct(count);
-    co_await output_.await_flushed();
-    for (std::uint64_t sent = 0; sent < count && !output_.failure(); sent += slice_size) {
-      const result<std::uint64_t> done = co_await as_result(with_timeout(
-          write_timeout_,
-          rondo::send_file(socket, from, offset + sent, std::min(count - sent, slice_size))));
-      // These two are the file's fault, not the peer's.
-      if (done.error() == rondo::errc::unexpected_end || done.error() == std::errc::io_error)
-        throw error(done.error(), "send a file as a body");
-      if (done)
-        taken_ += *done;
-      else
-        output_.fail(done.error());
-    }
-    expect(0);
-    encoder_.end_direct();
-    output_.flush_soon();
-  }
 
   lowlevel::write_queue<any_stream>& output_;
   body_encoder encoder_;

@@ -21,6 +21,7 @@ namespace rondo::http::internal {
 /// Puts one request into a connection's output. All its progress is in its members, so `resume` can
 /// be cancelled whenever part of the response comes, and called again. The source is read by a job,
 /// which that leaves running.
+template <class = void>
 class upload {
  public:
   upload(const client_request& asked, client_connection& connection)

@@ -27,18 +27,23 @@ class access_log {
   explicit access_log(sink output = to_rondo_log)
       : output_(std::make_shared<sink>(std::move(output))) {}
 
+  template <class = void>
   task<response> operator()(request& asked, next rest) const {
     watch(asked);
     return rest(asked);
   }
 
-  void on_refusal(request& asked) const { watch(asked); }
+  template <class = void>
+  void on_refusal(request& asked) const {
+    watch(asked);
+  }
 
  private:
   static void to_rondo_log(std::string_view line) {
     write_log(log_level::info, line, log_rate::unlimited);
   }
 
+  template <class = void>
   void watch(request& asked) const {
     asked.on_response([output = output_, &asked, began = now()](response& reply) {
       reply.on_finished([output, &asked, began](const outcome& ended) {

@@ -44,6 +44,7 @@ class cors {
     max_age_ = std::to_string(options.max_age.count());
   }
 
+  template <class = void>
   task<response> operator()(request& asked, next rest) const {
     const auto method = asked.headers().get("Access-Control-Request-Method");
     if (method && asked.method() == "OPTIONS" && asked.headers().contains("Origin"))
