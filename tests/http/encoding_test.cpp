@@ -211,7 +211,7 @@ LOOP_TEST("a client that has opted in decodes gzip, within its limit") {
   const fetched twice = co_await fetch(client, "/", "");
   CHECK((twice.body == text + text));
   CHECK(twice["X-Asked"] == "gzip");
-  CHECK(twice["Content-Encoding"] + twice["Content-Length"] == "");
+  CHECK((twice["Content-Encoding"] + twice["Content-Length"]).empty());
   const fetched head = co_await fetch(client, "/", "", "HEAD");
   CHECK(head.body.empty());
 

@@ -54,7 +54,7 @@ consteval bool takes_rest_directly() {
 template <class F, class... Args>
 consteval bool calls_directly() {
   if constexpr (requires { parameters_of(&F::operator()); })
-    return takes_rest_directly<decltype(&F::operator()), F, Args...>();
+    return decltype(parameters_of(&F::operator()))::template takes_directly<Args...>();
   else if constexpr (!requires(F function) { parameters_of(function); })
     return false;
   else if constexpr (std::is_member_pointer_v<F>)
