@@ -447,6 +447,7 @@ VIRTUAL_TEST("sends that wait count against the budget, and what cannot be held 
   };
   http::test_client client(websocket::route(flood), {.max_buffered = 1 << 20});
   const rondo::memory_stream first = co_await open_raw(client);
+  co_await rondo::sleep(1ms);
   const rondo::memory_stream second = co_await open_raw(client);
   co_await rondo::sleep(1ms);
   CHECK(seen == trace{"1013 The server holds too much in memory"});

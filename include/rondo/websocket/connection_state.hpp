@@ -3,14 +3,11 @@
 #include <algorithm>
 #include <chrono>
 #include <concepts>
-#include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <memory>
-#include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/error.hpp>
-#include <rondo/core/task.hpp>
 #include <rondo/http/memory_budget.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/io/any_stream.hpp>
@@ -18,9 +15,9 @@
 #include <rondo/net/tcp_stream.hpp>
 #include <rondo/net/unix_stream.hpp>
 #include <rondo/time/now.hpp>
-#include <rondo/time/sleep.hpp>
+#include <rondo/websocket/alarm.hpp>
 #include <rondo/websocket/frame.hpp>
-#include <rondo/websocket/frame_parser.hpp>
+#include <rondo/websocket/frame_reader.hpp>
 #include <rondo/websocket/frame_writer.hpp>
 #include <rondo/websocket/options.hpp>
 #include <rondo/websocket/waits.hpp>
@@ -30,9 +27,10 @@
 
 namespace rondo::websocket::internal {
 
-/// One WebSocket, behind its `connection` handle. It has no task: it is the waiter for a read, a
-/// `frame_writer` and a timer, so it answers pings and closes while the program does something
-/// else. Whoever calls `start` must keep it, and the stream, until it `has_ended`.
+/// One WebSocket, behind its `connection` handle. It has no task: it is the waiter for a
+/// `frame_reader`, a `frame_writer` and an `alarm`, so it answers pings and closes while the
+/// program does something else. Whoever calls `start` must keep it, and the stream, until it
+/// `has_ended`.
 ///
 /// The two directions end apart:
 ///
@@ -53,9 +51,8 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   /// `unread` is what followed the opening handshake.
   void start(buffer unread) noexcept {
-    input_ = std::move(unread);
+    reader_.start(std::move(unread));
     // What came first waits for the program's first `receive`, as if a message had just been given.
-    since_ = now();
     pause_reading();
     wait_or_end();
   }
@@ -141,7 +138,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
       : stream_(&stream),
         limits_(limits),
         budget_(budget),
-        parser_(own, limits.max_message),
+        reader_(own, limits.max_message, budget),
         role_(own) {}
 
   /// Takes a failure that is not the peer's doing. It has ended the connection.
@@ -151,14 +148,14 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   virtual void on_ended() noexcept = 0;
 
   void on_finished(lowlevel::operation& finished) noexcept override {
-    if (read_ && &finished == &*read_) {
-      absorb_read();
-    } else if (timer_ && &finished == &*timer_) {
-      timer_.reset();
-      on_timer();
+    if (reader_.is(finished)) {
+      attempt([this] { end_read(); });
+    } else if (alarm_.is(finished)) {
+      alarm_.stop();
+      on_alarm();
     } else {
       flush();
-      if (is_open()) return arm_timer();
+      if (is_open()) return set_alarm();
     }
     advance();
   }
@@ -169,13 +166,6 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   /// After a message, input waits this long for the program's next `receive`. So a reply goes out
   /// ahead of the answer to a Close frame that was right behind its request.
   static constexpr std::chrono::milliseconds reply_time{100};
-
-  /// Frames that reach no task spend none of the loop's time slice. After this many, the rest wait
-  /// for the next turn.
-  static constexpr int frames_per_turn = 200;
-
-  /// While the server's budget is tight, a message must not take longer than this to arrive.
-  static constexpr std::chrono::seconds message_time{30};
 
   static constexpr const char* over_budget = "The server holds too much in memory";
 
@@ -208,15 +198,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     try {
       while (!is_paused_ || !receivers_.empty() || status_.code != 0)
         if (!(parse() ? deliver() : !has_had_its_turn() && read_more())) break;
-      if (parser_.held() == 0 || parser_.has_message())
-        message_due_ = time_point::max();
-      else if (message_due_ == time_point::max())
-        message_due_ = now() + message_time;
-      const std::size_t held = parser_.held() + input_.size();
-      if (held == 0 || has_ended())
-        share_.release();
-      else if (!share_.resize(held))
-        fail({close_code::try_again_later, over_budget});
+      if (!reader_.charge() && !has_ended()) fail({close_code::try_again_later, over_budget});
     } catch (...) {
       stop_for(std::current_exception());
       end_input({close_code::abnormal, {}});
@@ -228,48 +210,45 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   // Acts on control frames, up to the end of the input or of a message. True for a message.
   bool parse() {
-    if (input_.empty() && !parser_.has_message() && !is_read_over()) return false;
-    for (; status_.code == 0; ++unseen_frames_) {
+    using event = frame_reader::event;
+    while (status_.code == 0) {
       if (has_had_its_turn()) return false;
-      std::string_view rest = input_.view();
       close_status details;
-      const frame_parser::event found = parser_.parse(rest, details);
-      input_.consume(input_.size() - rest.size());
-      if (input_.empty()) input_ = {};
-      switch (found) {
-        case frame_parser::event::message: return true;
-        case frame_parser::event::need_input:
-          if (input_) input_.shrink();
+      switch (reader_.next(details)) {
+        case event::message: return true;
+        case event::need_input:
           if (is_read_over()) end_input({close_code::abnormal, end_cause_});
           return false;
-        case frame_parser::event::ping:
-          if (is_open())
-            writer().push_pong(lowlevel::make_ref<frame>(role_, opcode::pong, details.reason));
-          if (is_open() && writer_->is_blocked()) charge_output();
-          break;
-        case frame_parser::event::fragment:
-        case frame_parser::event::pong: break;
-        case frame_parser::event::close:
+        case event::ping: answer_ping(details.reason); break;
+        case event::fragment:
+        case event::pong: break;
+        case event::close:
           queue_close(details.code, details.reason);
           end_input(std::move(details));
           break;
-        case frame_parser::event::failed: fail(std::move(details)); break;
+        case event::failed: fail(std::move(details)); break;
       }
     }
-    input_ = {};
+    reader_.clear();
     return false;
   }
 
+  void answer_ping(std::string_view payload) {
+    if (!is_open()) return;
+    writer().push_pong(lowlevel::make_ref<frame>(role_, opcode::pong, payload));
+    if (writer_->is_blocked()) charge_output();
+  }
+
   [[nodiscard]] bool has_had_its_turn() const noexcept {
-    return unseen_frames_ >= frames_per_turn && !is_read_over();
+    return reader_.has_had_its_turn() && !is_read_over();
   }
 
   // False if the message has to wait for a receiver.
   bool deliver() noexcept {
     if (receivers_.empty() && !discards_) return false;
-    message whole = parser_.take_message();
-    unseen_frames_ = receivers_.empty() ? unseen_frames_ + 1 : 0;
+    message whole = reader_.take_message();
     if (receivers_.empty()) return true;
+    reader_.renew_turn();
     receivers_.front().complete(std::move(whole));
     if (!discards_) pause_reading();
     return true;
@@ -284,22 +263,18 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   // True if there may be more to parse already.
   bool read_more() {
-    if (read_ || is_read_over()) return false;
-    if (!read_.emplace(stream_->receive()).begin(*this, false)) return false;
-    absorb_read();
+    if (reader_.is_reading() || is_read_over() || !reader_.begin_read(*stream_, *this))
+      return false;
+    attempt([this] { end_read(); });
     return true;
   }
 
-  void absorb_read() noexcept {
-    buffer received = read_->succeeded() ? read_->value() : buffer();
-    const std::exception_ptr failure = read_->failed() ? read_->failure() : nullptr;
-    read_.reset();
-    if (received) {
+  void end_read() {
+    if (reader_.end_read()) {
       is_heard_ = true;
-      return attempt([&] { input_.append(std::move(received)); });
+      return;
     }
     if (is_read_over()) return;
-    if (failure) return stop_for(failure);
     // The peer has only stopped sending, so what is queued still goes out.
     end_cause_ = "The connection ended without a Close frame";
     if (is_open()) stop_sending();
@@ -308,9 +283,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   void end_input(close_status why) noexcept {
     if (status_.code != 0) return;
     status_ = std::move(why);
-    static_cast<void>(parser_.take_message());
-    input_ = {};
-    share_.release();
+    reader_.clear();
     // RFC 6455 7.1.1 has the server close first.
     if (role_ == role::server && output_ == output::closing)
       attempt([this] { writer().shut_down_at_end(); });
@@ -417,19 +390,19 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     return limits_.write_timeout.after(writer_->blocked_since());
   }
 
-  void on_timer() noexcept {
+  void on_alarm() noexcept {
     const time_point moment = now();
     if (is_paused_ && moment >= paused_until_) is_paused_ = false;
-    unseen_frames_ = 0;
-    if (moment >= message_due_) {
-      message_due_ = time_point::max();
+    reader_.renew_turn();
+    if (moment >= reader_.message_due()) {
+      reader_.give_message_more_time();
       if (budget_ != nullptr && budget_->is_tight())
         fail({close_code::try_again_later, over_budget});
     }
     if (moment >= write_deadline()) return give_up("The peer did not read in time");
     if (moment < patience_end()) return;
     // A pong or a Close frame may be waiting behind a message that the program has yet to receive.
-    const bool is_listening = read_ || is_read_over() || discards_;
+    const bool is_listening = reader_.is_reading() || is_read_over() || discards_;
     since_ = moment;
     if (is_open() && is_pinged_ && is_listening) {
       give_up("The peer did not answer a ping");
@@ -448,21 +421,11 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     stop_io(cause);
   }
 
-  // The timer is moved only to make it earlier. Otherwise it finds nothing due, and is set again.
-  void arm_timer() noexcept {
+  void set_alarm() noexcept {
     if (is_heard_) note_sign_of_life(now());
-    time_point due = std::min({patience_end(), write_deadline(), message_due_});
+    time_point due = std::min({patience_end(), write_deadline(), reader_.message_due()});
     if (is_paused_) due = std::min(due, paused_until_);
-    if (has_had_its_turn()) due = now();
-    if (timer_ && timer_due_ <= due) return;
-    stop_timer();
-    timer_due_ = due;
-    static_cast<void>(timer_.emplace(sleep_until(due)).begin(*this, false));
-  }
-
-  void stop_timer() noexcept {
-    if (timer_) timer_->cancel();
-    timer_.reset();
+    alarm_.set(has_had_its_turn() ? now() : due, *this);
   }
 
   // Ending.
@@ -472,16 +435,16 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
     stop_sharing();
     output_ = output::over;
     refuse_senders();
-    if (read_) read_->cancel();
+    reader_.cancel();
     if (writer_) writer_->cancel();
   }
 
   // Called last, after anything has changed.
   void wait_or_end() noexcept {
     if (has_ended()) return;
-    if (!is_read_over() || (writer_ && output_ != output::over)) return arm_timer();
-    stop_timer();
-    if (read_ || writer_) return;
+    if (!is_read_over() || (writer_ && output_ != output::over)) return set_alarm();
+    alarm_.stop();
+    if (reader_.is_reading() || writer_) return;
     output_ = output::over;
     close_socket();
     stream_ = nullptr;
@@ -505,11 +468,7 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   const options& limits_;
   http::memory_budget* budget_;
 
-  std::optional<lowlevel::operation_of<task<buffer>>> read_;
-  buffer input_;
-  frame_parser parser_;
-  /// For the input and the unfinished message.
-  http::memory_budget::share share_{budget_};
+  frame_reader reader_;
   lowlevel::wait_queue<receive_wait> receivers_;
   close_status status_;
   /// Why nothing more will be read; null while more may be.
@@ -520,15 +479,10 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
   lowlevel::wait_queue<> watchers_;
   lowlevel::operation* keeper_ = nullptr;
 
-  std::optional<decltype(sleep(forever))> timer_;
-  time_point timer_due_;
+  alarm alarm_;
   /// What `patience_end` counts from: the last sign of life, the ping, or the Close frame.
   time_point since_;
   time_point paused_until_;
-  /// See `message_time`.
-  time_point message_due_ = time_point::max();
-  /// See `frames_per_turn`.
-  int unseen_frames_ = 0;
 
   role role_;
   output output_ = output::open;
