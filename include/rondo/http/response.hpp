@@ -35,12 +35,15 @@ namespace rondo::http {
 /// A coroutine that takes a `Stream&` and then its own copies of `Args`.
 template <class F, class Stream, class... Args>
 concept stream_function =
+    std::is_invocable_v<std::decay_t<F>&, Stream&, std::decay_t<Args>...> &&
     std::same_as<std::invoke_result_t<std::decay_t<F>&, Stream&, std::decay_t<Args>...>, task<>>;
 
 template <class F, class... Args>
-concept transform_function = std::same_as<
-    std::invoke_result_t<std::decay_t<F>&, body_reader&, body_writer&, std::decay_t<Args>...>,
-    task<>>;
+concept transform_function =
+    std::is_invocable_v<std::decay_t<F>&, body_reader&, body_writer&, std::decay_t<Args>...> &&
+    std::same_as<
+        std::invoke_result_t<std::decay_t<F>&, body_reader&, body_writer&, std::decay_t<Args>...>,
+        task<>>;
 
 /// How a response ended.
 struct outcome {

@@ -19,6 +19,7 @@ namespace rondo::websocket {
 /// Takes a `connection&`, and then the `Args` that all connections share.
 template <class F, class... Args>
 concept connection_function =
+    std::is_invocable_v<std::decay_t<F>&, connection&, std::decay_t<Args>&...> &&
     std::same_as<std::invoke_result_t<std::decay_t<F>&, connection&, std::decay_t<Args>&...>,
                  task<>>;
 
