@@ -66,7 +66,7 @@ bool decodes(std::string_view text) {
     unsigned point = first & (0x7fU >> ones);
     for (const char each : text.substr(1, size - 1)) {
       if ((each & 0xc0) != 0x80) return false;
-      point = point << 6 | (each & 0x3fU);
+      point = point << 6 | static_cast<unsigned>(each & 0x3f);
     }
     constexpr std::array<unsigned, 5> least{0, 0, 0x80, 0x800, 0x10000};
     if (point < least[size] || point > 0x10ffff || (point >= 0xd800 && point <= 0xdfff))
