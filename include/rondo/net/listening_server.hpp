@@ -11,6 +11,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
+#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/net/listener.hpp>
