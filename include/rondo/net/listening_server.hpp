@@ -11,7 +11,6 @@
 #include <rondo/base/error.hpp>
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
-#include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/net/listener.hpp>
@@ -52,7 +51,7 @@ class listening_server : public server {
     std::chrono::milliseconds pause = 1ms;
     while (listener_.is_open()) {
       if (is_full()) {
-        co_await unless_closed(detail::to_task(vacancy()));
+        co_await when_any(vacancy(), listener_.closed());
         continue;
       }
       result<stream_type> peer =
@@ -70,7 +69,7 @@ class listening_server : public server {
         survive_accept_failure(peer.error(), pause == 1ms);
         // The connection stays in the backlog, so trying again at once would spin.
         pause = std::min(2 * pause, 100ms);
-        co_await unless_closed(detail::to_task(sleep(pause).unref()));
+        co_await when_any(sleep(pause).unref(), listener_.closed());
       }
     }
     begin_drain();
@@ -79,8 +78,6 @@ class listening_server : public server {
       more = admit_from_backlog();
     }
   }
-
-  task<> unless_closed(task<> wait) { co_await when_any(std::move(wait), listener_.closed()); }
 
   // False once there is none left.
   bool admit_from_backlog() {
