@@ -24,7 +24,7 @@ def draw_chart(ratios):
     for number, (title, peer, ratio) in enumerate(ratios):
         y = TOP + LINE * number
         length = max(log2(ratio), -2.5) * PER_DOUBLING
-        parts.append(text(10, y + 15, title))
+        parts.append(text(10, y + 15, title.replace("`", "")))
         parts.append(f'<rect x="{PARITY + min(length, 0):.0f}" y="{y + 4}" width="{abs(length):.0f}" '
                      f'height="14" fill="{"#2b7bba" if ratio >= 1 else "#d9822b"}"/>')
         parts.append(text(PARITY + max(length, 0) + 6, y + 15, f"{ratio:.2f}x {peer}"))

@@ -89,7 +89,7 @@ def main():
     with tempfile.TemporaryDirectory(dir=options.build) as site:
         rows = {row.name: row for row in all_rows(options.build, Path(site))}
         if options.list:
-            print("\n".join(f"{row.name:12} {row.title}" for row in rows.values()))
+            print("\n".join(f"{row.name:15} {row.title}" for row in rows.values()))
             return
         if options.rounds < 1 or not set(options.rows) <= set(rows):
             parser.error(f"give at least one round, and rows from: {', '.join(rows)}")

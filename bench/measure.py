@@ -89,10 +89,31 @@ def echo(program, load, connections, size, *flags):
     return Sample(*map(float, printed.split()))
 
 
-def http(program, url, script, depth):
-    wrk = Program(["wrk", "-t1", "-c64", "-d1s", "-s", script], cores=LOAD_CORES)
+def with_upstream(program, sample, upstream):
+    with serving(upstream):
+        return sample(program)
+
+
+def client(program, url):
+    return Sample(float(Program(program.command, {**program.environment, "BENCH_URL": url})
+                        .output("client").split()[0]))
+
+
+def redis(program, count=400_000):
+    load = Program(["redis-benchmark", "-t", "set,get", "-P", 16, "-r", 10_000, "-n", count, "-q"],
+                   cores=LOAD_CORES)
     with serving(program) as (pid, port):
-        if "node" in program.command:  # its compiler needs a warm-up
+        before = cpu_nanoseconds(pid)
+        printed = load.output("-p", port, stderr=subprocess.DEVNULL)
+        spent = cpu_nanoseconds(pid) - before
+    return Sample(spent / (2 * count), min(map(float, re.findall(r"([\d.]+) requests per", printed))))
+
+
+def http(program, url, script, depth, headers=(), connections=64):
+    wrk = Program(["wrk", "-t1", f"-c{connections}", "-d1s", "-s", script,
+                   *(f"-H{each}" for each in headers)], cores=LOAD_CORES)
+    with serving(program) as (pid, port):
+        if str(program.command[-1]).endswith(".js"):  # its compiler needs a warm-up
             wrk.output(url.format(port), "--", depth)
         before = cpu_nanoseconds(pid)
         printed = wrk.output(url.format(port), "--", depth)

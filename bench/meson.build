@@ -1,5 +1,5 @@
 micro = executable('micro', 'micro.cpp', dependencies: rondo_dep, build_by_default: false)
-foreach name : ['echo_per_core', 'many_routes', 'web']
+foreach name : ['echo_per_core', 'fetch', 'many_routes', 'web']
   executable(name, name + '.cpp', dependencies: rondo_dep, build_by_default: false)
 endforeach
 foreach backend : ['io_uring', 'epoll']

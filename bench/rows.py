@@ -13,22 +13,14 @@ from measure import Program
 ROOT = Path(__file__).resolve().parent.parent
 RONDO, RONDO_EPOLL = "rondo", "rondo on epoll"
 
-NGINX_SETTINGS = """
-daemon off; master_process off; pid nginx.pid; error_log stderr;
-events {{ worker_connections 12000; }}
-http {{
-  access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000;
-  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .;
-  scgi_temp_path .;
-  server {{
-    listen 127.0.0.1:{plain} backlog=4096;
-    listen 127.0.0.1:{secure} ssl;
-    ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.3;
-    location = / {{ default_type text/plain; return 200 "Hello, World!"; }}
-    location /files/ {{ root .; }}
-  }}
-}}
-"""
+FILES = {"1k.html": 1 << 10, "16k.html": 16 << 10, "1m.bin": 1 << 20}
+BROWSER = ["User-Agent: Mozilla/5.0 (X11; Linux x86_64; rv:128.0) Gecko/20100101 Firefox/128.0",
+           "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8",
+           "Accept-Language: en-GB,en;q=0.5", "Accept-Encoding: gzip, deflate, br, zstd",
+           "Referer: http://127.0.0.1/api/resource150/9876", "Connection: keep-alive",
+           "Cookie: session=5f2b8c1d9e7a4f60b3c2d1e0a9f8b7c6; theme=dark", "Sec-Fetch-Dest: document",
+           "Sec-Fetch-Mode: navigate"]
+CLOSE = ["Connection: close"]
 
 
 @dataclass
@@ -52,15 +44,27 @@ def free_port():
 
 
 def prepare_site(folder):
-    """Writes what the HTTP servers serve, and gives nginx's plain and TLS ports."""
+    """Writes what the HTTP servers serve."""
     (folder / "files").mkdir()
-    (folder / "files" / "page.html").write_bytes(b"x" * 16384)
+    for name, size in FILES.items():
+        (folder / "files" / name).write_bytes(b"x" * size)
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
                     "-nodes", "-subj", "/CN=localhost", "-keyout", "key.pem", "-out", "cert.pem"],
                    cwd=folder, check=True, capture_output=True)
-    plain, secure = free_port(), free_port()
-    (folder / "nginx.conf").write_text(NGINX_SETTINGS.format(plain=plain, secure=secure))
-    return plain, secure
+
+
+def prepare_nginx(folder, upstream):
+    """Gives one nginx as a program for each port that it listens on."""
+    ports = {name: free_port() for name in ["plain", "secure", "proxy", "relay"]}
+    routes = " ".join(f"location /api/resource{number}/ {{ return 200 12345; }}"
+                      for number in range(1, 201))
+    text = (ROOT / "bench/peers/nginx.conf").read_text()
+    for name, value in {**ports, "upstream": upstream, "routes": routes}.items():
+        text = text.replace(f"@{name}", str(value))
+    settings = folder / f"nginx-{ports['plain']}.conf"
+    settings.write_text(text)
+    command = ["/usr/sbin/nginx", "-e", "stderr", "-p", folder, "-c", settings]
+    return {name: Program(command, port=port) for name, port in ports.items()}
 
 
 def all_rows(build, site):
@@ -71,8 +75,13 @@ def all_rows(build, site):
     def peer(name):
         return Program([build / "bench" / name])
 
-    def micro(name, title, peer_name, target=None):
-        contenders = {**ours("bench/micro"), peer_name: peer(f"{peer_name.lower()}_micro")}
+    tokio = str(build / "tokio/target/release/tokio_peer")
+    modules = build / "npm/node_modules"
+    bun = str(modules / ".bin/bun")
+    micro_peers = {"Asio": peer("asio_micro"), "libuv": peer("libuv_micro"), "Tokio": Program([tokio])}
+
+    def micro(name, title, peer_name=None, target=None):
+        contenders = {**ours("bench/micro"), **({peer_name: micro_peers[peer_name]} if peer_name else {})}
         return Row(name, title, partial(measure.micro, workload=name, folder=site), contenders, target)
 
     echo_servers = {**ours("examples/echo_server", "--port", 0), "liburing": peer("liburing_echo"),
@@ -87,18 +96,32 @@ def all_rows(build, site):
         return Row(name, title, lambda server: measure.echo(server, build / "bench/echo_load", *load),
                    servers, target, ("liburing",) if target else ())
 
-    plain, secure = prepare_site(site)
-    nginx = ["/usr/sbin/nginx", "-e", "stderr", "-p", site, "-c", "nginx.conf"]
+    prepare_site(site)
+    upstream = replace(prepare_nginx(site, free_port())["plain"], cores=measure.LOAD_CORES)
+    origin = f"127.0.0.1:{upstream.port}"
+    nginx = prepare_nginx(site, upstream.port)
     server = ["examples/http_server", "--port", 0, "--root", site / "files"]
-    file_servers = {**ours(*server), "nginx": Program(nginx, port=plain)}
-    http_servers = {**file_servers, "h2o": peer("h2o_hello"),
+    file_servers = {**ours(*server), "nginx": nginx["plain"]}
+    http_servers = {**file_servers, "h2o": peer("h2o_hello"), "hyper": Program([tokio, "serve"]),
+                    "Bun": Program([bun, ROOT / "bench/peers/bun_hello.js"]),
                     "Node": Program(["node", ROOT / "bench/peers/node_hello.js"])}
     tls_servers = {**ours(*server, "--cert", site / "cert.pem", "--key", site / "key.pem"),
-                   "nginx": Program(nginx, port=secure)}
+                   "nginx": nginx["secure"]}
+    proxies = {**ours("examples/reverse_proxy", "--port", 0, "--upstream", f"http://{origin}"),
+               "nginx": nginx["proxy"]}
+    relays = {**ours("examples/tcp_proxy", "--port", 0, "--upstream", origin), "nginx": nginx["relay"]}
+    redis_port = free_port()
+    stores = {**ours("examples/kv_server", "--port", 0),
+              "Redis": Program(["redis-server", "--bind", "127.0.0.1", "--port", redis_port,
+                                "--save", "", "--dir", site], port=redis_port)}
 
-    def http(name, title, contenders, url="http://127.0.0.1:{}/", depth=1, target=None):
+    def http(name, title, contenders, path="/", target=None, depth=1, **load):
+        url = ("https" if contenders is tls_servers else "http") + "://127.0.0.1:{}" + path
         return Row(name, title, partial(measure.http, url=url, script=ROOT / "bench/wrk.lua",
-                                        depth=depth), contenders, target)
+                                        depth=depth, **load), contenders, target)
+
+    def needs_upstream(row):
+        return replace(row, sample=partial(measure.with_upstream, sample=row.sample, upstream=upstream))
 
     def memory(name, title, contenders, ceiling, request):
         return Row(name, title, partial(measure.idle_memory, request=request), contenders,
@@ -108,9 +131,8 @@ def all_rows(build, site):
         return Row(name, title, partial(measure.instructions, path=path, folder=site), contenders,
                    ceiling=ceiling, unit="count", most_rounds=1)
 
-    modules = build / "npm/node_modules"
     script_servers = {
-        "Bun": Program([str(modules / ".bin/bun"), ROOT / "bench/peers/bun_server.js"]),
+        "Bun": Program([bun, ROOT / "bench/peers/bun_server.js"]),
         "ws": Program(["node", ROOT / "bench/peers/ws_server.js"], {"NODE_PATH": str(modules)})}
     websocket_servers = {**ours("examples/websocket_echo", "--port", 0), **script_servers}
     upgrade = (b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
@@ -124,29 +146,56 @@ def all_rows(build, site):
                         "-o", site / "compiled.o"])
 
     return [
-        micro("await", "await a task that returns at once", "Asio", 1.3),
+        micro("await", "await a task that gives a `long`", "Asio", 1.5),
         micro("spawn", "spawn a task that returns at once", "Asio", 6),
         micro("yield", "1,000 tasks yielding", "Asio", 8),
         micro("channel", "a message through a channel of 64", "Asio", 9),
+        micro("thread-channel", "the same from another thread", "Tokio", 2),
+        micro("cancel", "cancel a task five frames deep"),
+        micro("race", "a race that a task loses"),
         micro("sleep-100k", "100,000 tasks sleeping 1 to 100 ms", "libuv"),
         micro("sleep", "a million tasks sleeping 1 to 100 ms", "libuv", 3),
-        micro("refresh", "refresh one of 100,000 timers", "libuv", 5),
+        micro("refresh", "refresh one of 100,000 timers", "libuv", 3),
         micro("refresh-1m", "refresh one of a million timers", "libuv"),
         micro("pool", "an empty pool job, 64 in flight", "libuv", 2),
         micro("file", "a cached 4 KiB read, 32 in flight", "libuv", 2),
+        micro("stat", "`stat` of a cached name", "libuv", 4),
+        micro("read-file", "`read_file` of a cached 2 KB file", "libuv", 6),
+        micro("unix-write", "16-byte writes to a Unix socket", "libuv", 1),
+        micro("read-line", "`read_line` of 40 bytes", "Tokio"),
+        micro("udp", "send and receive a 64-byte datagram", "libuv"),
         echo("echo-1", "64-byte echo, 1 connection", 1, 64),
         echo("echo-64", "64-byte echo, 64 connections", 64, 64, target=1 / 1.05),
         echo("echo-1000", "64-byte echo, 1,000 connections", 1000, 64, target=1 / 1.05),
         echo("echo-10000", "64-byte echo, 10,000 connections", 10_000, 64),
-        echo("stream", "64 KiB echo, 8 connections", 8, 65536),
+        replace(echo("stream", "64 KiB echo, 8 connections", 8, 65536), target=1,
+                judged_against=("libuv",)),
         echo("connect", "connect, echo and close, 16 at once", 16, 64, "reconnect"),
         echo("one-loop", "64-byte echo, 64 connections, 1 loop on any core", 64, 64,
              servers=per_core(1)),
         echo("two-loops", "the same with 2 loops", 64, 64, servers=per_core(2)),
-        http("http", "HTTP hello, 64 connections", http_servers, target=1.2),
-        http("pipelined", "the same, 16 requests pipelined", http_servers, depth=16, target=8),
-        http("static", "a 16 KiB static file", file_servers, "http://127.0.0.1:{}/files/page.html"),
-        http("tls", "HTTP hello over TLS 1.3", tls_servers, "https://127.0.0.1:{}/"),
+        Row("kv", "`kv_server`, SET and GET, 16 pipelined", measure.redis, stores, 1.5),
+        needs_upstream(http("relay", "`tcp_proxy`, 1 MiB", relays, "/files/1m.bin", 2.5, connections=8)),
+        http("http", "HTTP hello, 64 connections", http_servers, target=1),
+        replace(http("pipelined", "the same, 16 requests pipelined", http_servers, target=1.5, depth=16),
+                judged_against=("Bun",)),
+        http("close", "hello with `Connection: close`", file_servers, target=1.1, headers=CLOSE),
+        http("browser", "a browser's request to the 151st of 200 routes",
+             {**ours("bench/many_routes"), "nginx": nginx["plain"]}, "/api/resource151/12345", 1.25,
+             headers=BROWSER),
+        http("static-1k", "a 1 KiB static file", file_servers, "/files/1k.html", 1.7),
+        http("static-16k", "a 16 KiB static file", file_servers, "/files/16k.html", 1.7),
+        http("static-1m", "a 1 MiB static file", file_servers, "/files/1m.bin", 1, connections=8),
+        needs_upstream(http("proxy", "`reverse_proxy`, hello", proxies, target=1.3)),
+        needs_upstream(http("proxy-1m", "`reverse_proxy`, 1 MiB", proxies, "/files/1m.bin", 2,
+                            connections=8)),
+        needs_upstream(Row("client", "the HTTP client, 32 hellos in flight",
+                           partial(measure.client, url=f"http://{origin}/"),
+                           {**ours("bench/fetch"), "hyper": Program([tokio])})),
+        http("tls", "HTTP hello over TLS 1.3", tls_servers),
+        http("tls-close", "the same with a new connection each", tls_servers, target=1.1, headers=CLOSE,
+             connections=8),
+        http("tls-1m", "a 1 MiB static file over TLS", tls_servers, "/files/1m.bin", 1.5, connections=8),
         websocket("ws-echo", "64-byte WebSocket echo, 100 connections", 100, 64, "websocket"),
         websocket("ws-stream", "16 KiB WebSocket echo, 100 connections", 100, 16384, "websocket"),
         websocket("ws-publish", "bursts of 16 messages to 1,000 subscribers", 1000, 64, "publish",

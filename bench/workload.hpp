@@ -1,8 +1,10 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +12,8 @@
 #include <initializer_list>
 #include <string>
 #include <string_view>
+#include <thread>
+#include <utility>
 
 // The sizes and the stopwatch that rondo and its peers share.
 
@@ -28,6 +32,19 @@ inline constexpr long file_reads = 160'000;
 inline constexpr long reads_in_flight = 32;
 inline constexpr std::size_t block_size = 4096;
 inline constexpr std::size_t file_blocks = 256;
+inline constexpr long thread_messages = 1'000'000;
+inline constexpr long stats = 20'000;
+inline constexpr long whole_files = 5'000;
+inline constexpr std::size_t small_file_size = 2000;
+inline constexpr long small_writes = 200'000;
+inline constexpr std::string_view small_write = "sixteen bytes..\n";
+inline constexpr long datagrams = 100'000;
+inline constexpr std::size_t datagram_size = 64;
+inline constexpr long lines = 2'000'000;
+inline constexpr std::size_t line_size = 39;
+inline constexpr long requests = 32'000;
+inline constexpr long requests_in_flight = 32;
+inline constexpr long cancellations = 20'000;
 
 /// The same scattered numbers for everyone.
 inline std::size_t scatter(long index, std::size_t limit) noexcept {
@@ -64,6 +81,39 @@ inline int cached_file() {
   const std::string bytes(block_size * file_blocks, 'x');
   if (::write(fd, bytes.data(), bytes.size()) < 0) std::perror("temporary file");
   return fd;
+}
+
+/// Writes a file of `small_file_size` into the working folder, and gives its name.
+inline const char* small_file() {
+  constexpr const char* name = "small-file";
+  const int fd = ::open(name, O_CREAT | O_TRUNC | O_WRONLY | O_CLOEXEC, 0600);
+  const std::string bytes(small_file_size, 'x');
+  if (::write(fd, bytes.data(), bytes.size()) < 0) std::perror(name);
+  ::close(fd);
+  return name;
+}
+
+/// One end of a Unix socket, and a thread that calls `far_side` with the other and closes that.
+inline std::pair<int, std::jthread> socket_to_thread(void (*far_side)(int)) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) std::abort();
+  return {ends[0], std::jthread([far_side, fd = ends[1]] {
+            far_side(fd);
+            ::close(fd);
+          })};
+}
+
+inline void discard_input(int fd) {
+  std::array<char, 65536> room;
+  while (::read(fd, room.data(), room.size()) > 0) {
+  }
+}
+
+inline void write_lines(int fd) {
+  std::string block;
+  for (int count = 0; count < 1000; ++count) block += std::string(line_size, 'x') + '\n';
+  for (long left = lines / 1000; left > 0; --left)
+    if (::write(fd, block.data(), block.size()) < 0) std::abort();
 }
 
 struct workload {

@@ -15,8 +15,10 @@ long done = 0;
   co_return;
 }
 
+[[gnu::noinline]] asio::awaitable<long, executor> successor(long number) { co_return number + 1; }
+
 coroutine await_all(executor /*host*/) {
-  for (long index = 0; index < bench::awaits; ++index) co_await count_one();
+  for (long index = 0; index < bench::awaits; ++index) done = co_await successor(done);
 }
 
 // Asio queues what is spawned. Letting each run before the next is made keeps its memory recycled.
