@@ -1,7 +1,10 @@
+#include <chrono>
 #include <exception>
 #include <functional>
+#include <optional>
 #include <rondo/https.hpp>
 #include <rondo/io.hpp>
+#include <rondo/time.hpp>
 #include <stdexcept>
 #include <string>
 #include <system_error>
@@ -61,9 +64,8 @@ http::client_request translate(http::request& request, const http::url& base) {
 
 // A client that only half-closed looks like one that left, so each step of the upstream server's
 // gets a moment in which it goes on all the same.
-rondo::task<> until_abandoned(http::request& request) {
-  co_await rondo::sleep(std::chrono::milliseconds(250));
-  co_await request.disconnected();
+rondo::awaitable_of<void> auto until_abandoned(http::request& request) {
+  return rondo::with_delay(std::chrono::milliseconds(250), request.disconnected());
 }
 
 // Each write waits for the client, and only then is the upstream server read again.
@@ -75,8 +77,17 @@ rondo::task<> relay_body(http::body_writer& body, http::client_response answer,
     // This ends the connection without ending the body, and is not reported.
     if (!bytes) throw rondo::cancelled{};
     co_await body.write(*bytes);
+    if (!answer.body().ended()) co_await body.splice_from(answer.body());
   }
   body.trailers() = http::end_to_end(answer.body().trailers());
+}
+
+http::response pass_on_body(http::client_response answer, http::request& request) {
+  std::optional<rondo::buffer> whole = answer.body().try_read_all();
+  if (!whole) return http::response::stream(relay_body, std::move(answer), &request);
+  http::response response;
+  response.set_body(std::move(*whole));
+  return response;
 }
 
 rondo::task<> relay_tunnel(http::tunnel& client, rondo::any_stream server) {
@@ -104,8 +115,7 @@ rondo::task<http::response> forward(http::request& request, const upstream& orig
       co_return switch_to_websocket(answer);
     if (status < 200 || status > 599) co_return http::response::standard(502);
     http::headers fields = http::end_to_end(answer.headers());
-    auto response =
-        http::response::stream(relay_body, std::move(answer), &request).with_status(status);
+    auto response = pass_on_body(std::move(answer), request).with_status(status);
     response.headers() = std::move(fields);
     co_return response;
   } catch (const std::system_error& failure) {

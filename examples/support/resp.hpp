@@ -73,17 +73,19 @@ class parser {
  private:
   bool take_line(std::string_view& input) {
     const std::size_t end = input.find('\n');
-    line_ += input.substr(0, end);
+    std::string_view line = input.substr(0, end);
     input.remove_prefix(end == std::string_view::npos ? input.size() : end + 1);
-    if (line_.size() > max_line) throw protocol_error("too big inline request");
+    // Only a line that comes in pieces is copied.
+    if (end == std::string_view::npos || !line_.empty()) line = line_.append(line);
+    if (line.size() > max_line) throw protocol_error("too big inline request");
     if (end == std::string_view::npos) return false;
-    if (line_.ends_with('\r')) line_.pop_back();
+    if (line.ends_with('\r')) line.remove_suffix(1);
     if (missing_arguments_ > 0)
-      begin_bulk(line_);
-    else if (line_.starts_with('*'))
-      begin_array(line_);
+      begin_bulk(line);
+    else if (line.starts_with('*'))
+      begin_array(line);
     else
-      split_inline(line_, command_);
+      split_inline(line, command_);
     line_.clear();
     return true;
   }

@@ -5,3 +5,4 @@
 #include <rondo/time/sleep.hpp>
 #include <rondo/time/timeout.hpp>
 #include <rondo/time/timer.hpp>
+#include <rondo/time/with_delay.hpp>

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstddef>
@@ -17,6 +18,9 @@ namespace rondo::detail {
 
 /// Buffers from which the kernel picks one when data arrives, so that a waiting receive holds
 /// none. A buffer that is handed on is replaced, so slow consumers never drain the supply.
+///
+/// The kernel takes them in turn, so each comes back cold from the processor's caches if there are
+/// many. The ring therefore holds only as many as recent batches have needed.
 class buffer_ring {
  public:
   static constexpr std::uint16_t group = 0;
@@ -38,11 +42,18 @@ class buffer_ring {
     for (std::uint16_t id = 0; id < capacity; ++id) vacant_[id] = id;
   }
 
-  /// Fills the vacant places. False if there is no memory for even one buffer.
+  /// For when a receive has found no buffer.
+  void deepen() noexcept {
+    depth_ = peak_ = capacity;
+    batches_ = 0;
+  }
+
+  /// Replaces the buffers that were taken. False if there is no memory for even one.
   [[nodiscard]] bool replenish() noexcept {
-    if (vacancies_ == 0) return true;
+    if (taken_ > 0) note_batch();
+    if (capacity - vacancies_ >= depth_) return true;
     try {
-      for (; vacancies_ > 0; --vacancies_) provide(vacant_[vacancies_ - 1]);
+      for (; capacity - vacancies_ < depth_; --vacancies_) provide(vacant_[vacancies_ - 1]);
     } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): fewer buffers will do.
     }
     // The first entry's spare field is the ring's tail. liburing's own helper is avoided because
@@ -55,17 +66,27 @@ class buffer_ring {
   [[nodiscard]] buffer take(std::uint16_t id, std::size_t count) noexcept {
     buffer filled = std::move(buffers_[id]);
     vacant_[vacancies_++] = id;
+    ++taken_;
     filled.commit(count);
     if (count <= block_cache::small_limit) keep_block(id, filled);
     return filled;
   }
 
  private:
+  static constexpr std::size_t least_depth = 4;
   static constexpr std::size_t table_size = capacity * sizeof(io_uring_buf);
 
   struct unmap {
     void operator()(io_uring_buf* table) const noexcept { ::munmap(table, table_size); }
   };
+
+  void note_batch() noexcept {
+    constexpr std::size_t batches_per_review = 128;
+    peak_ = std::max(peak_, std::exchange(taken_, 0));
+    if (++batches_ < batches_per_review) return;
+    depth_ = std::exchange(peak_, least_depth);
+    batches_ = 0;
+  }
 
   void keep_block(std::uint16_t id, buffer& filled) noexcept {
     try {
@@ -87,6 +108,12 @@ class buffer_ring {
   std::array<buffer, capacity> buffers_;
   std::array<std::uint16_t, capacity> vacant_{};
   std::size_t vacancies_ = capacity;
+  /// How many buffers the kernel is to have.
+  std::size_t depth_ = least_depth;
+  /// Those taken in this batch, and the most in one batch since `depth_` was last set.
+  std::size_t taken_ = 0;
+  std::size_t peak_ = least_depth;
+  std::size_t batches_ = 0;
   std::uint16_t tail_ = 0;
 };
 

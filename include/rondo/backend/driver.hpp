@@ -2,6 +2,7 @@
 
 #include <linux/time_types.h>
 
+#include <cstddef>
 #include <rondo/backend/file_request.hpp>
 #include <rondo/backend/request.hpp>
 #include <rondo/backend/socket_request.hpp>
@@ -38,6 +39,12 @@ class driver {
 
   /// A descriptor that is readable when an event awaits `wait`.
   [[nodiscard]] virtual int descriptor() = 0;
+
+ protected:
+  /// The most bytes of files that one turn copies on the loop's thread.
+  static constexpr std::size_t in_place_limit = std::size_t{2} << 20;
+
+  std::size_t in_place_room_ = in_place_limit;
 };
 
 inline __kernel_timespec to_timespec(duration length) noexcept {

@@ -51,7 +51,10 @@ class epoll_driver final : public driver {
     return false;
   }
 
-  void start(file_request& call) override { file_pool().submit(call, mailbox_); }
+  void start(file_request& call) override {
+    if (call.try_in_place(in_place_room_)) return finished_.push_back(call);
+    file_pool().submit(call, mailbox_);
+  }
 
   void cancel(request& call) noexcept override {
     if (is_file_opcode(call.code)) {
@@ -77,6 +80,7 @@ class epoll_driver final : public driver {
   }
 
   intrusive_list<request> wait(duration timeout) noexcept override {
+    in_place_room_ = in_place_limit;
     if (has_work()) timeout = {};
     for (int round = 0; round < max_rounds; ++round) {
       const std::size_t count = collect(std::exchange(timeout, {}));

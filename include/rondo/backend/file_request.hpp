@@ -32,6 +32,10 @@ class file_request : public request, public work {
   }
   void deliver() noexcept final { complete(); }
 
+  /// Does the work on the loop's thread and sets `result`, if the kernel promises not to wait.
+  /// False, with no effect, otherwise. It takes the bytes that it copies off `room`.
+  virtual bool try_in_place(std::size_t& /*room*/) noexcept { return false; }
+
   /// Before and after a turn on the ring. When a transfer gets part-way and then fails, as on a
   /// full disk, the ring gives the count but leaves the position, and the next would start there
   /// again.

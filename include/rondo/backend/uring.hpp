@@ -48,6 +48,7 @@ class uring_driver final : public driver {
 
   void start(file_request& call) override {
     call.ring_notes_ = {};
+    if (call.try_in_place(in_place_room_)) return finished_.push_back(call);
     if (call.needs_worker) return file_pool().submit(call, mailbox_);
     call.note_position();
     queued_.push_back(call);
@@ -106,8 +107,6 @@ class uring_driver final : public driver {
   static constexpr std::uint64_t cancel_tag = 0;
   static constexpr std::uint64_t wakeup_tag = 1;
   static constexpr std::uint64_t epoll_tag = 2;
-  /// The most bytes of files that one turn copies on the loop's thread.
-  static constexpr std::size_t in_place_limit = std::size_t{2} << 20;
 
   /// A multishot poll of one of the driver's own descriptors.
   struct standing_poll {
@@ -265,6 +264,7 @@ class uring_driver final : public driver {
 
   void finish_or_retry(request& call, int result) noexcept {
     const bool starved = result == -ENOBUFS && call.code == opcode::recv_pooled;
+    if (starved) buffers_.deepen();
     const bool not_ready = result == -EAGAIN && !is_file_opcode(call.code);
     const bool interrupted = result == -EINTR && call.code != opcode::close;
     if (!starved && !not_ready && !interrupted) {
@@ -303,7 +303,6 @@ class uring_driver final : public driver {
   intrusive_list<request> finished_;
   standing_poll wakeup_;
   standing_poll epoll_;
-  std::size_t in_place_room_ = in_place_limit;
   bool pooled_receives_ = false;
 };
 

@@ -10,6 +10,7 @@
 #include <source_location>
 #include <string>
 #include <string_view>
+#include <typeinfo>
 #include <vector>
 
 namespace rondo::detail {
@@ -100,6 +101,10 @@ class task_stack : private waiter, public operation {
 
   /// Ends the way that `outermost`, which threw, did.
   void adopt_exception(const frame& outermost) noexcept {
+#ifdef __GLIBCXX__
+    // Asking for the type saves a microsecond over throwing again to see it.
+    if (*outermost.exception.__cxa_exception_type() == typeid(cancelled)) return set_cancelled();
+#endif
     try {
       std::rethrow_exception(outermost.exception);
     } catch (const cancelled&) {

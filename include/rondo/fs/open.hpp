@@ -4,6 +4,7 @@
 
 #include <chrono>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/fs/cached_lookup.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/fs/path.hpp>
 #include <rondo/fs/path_call.hpp>
@@ -61,6 +62,16 @@ class [[nodiscard]] open_operation final : public path_call, private timer_entry
     // Linux would empty a file that is opened only for reading.
     if ((flags & O_TRUNC) != 0 && (flags & O_ACCMODE) == O_RDONLY) return fail(EINVAL);
     return path_call::start();
+  }
+
+  // Opening a regular file to read changes nothing, and so needs nothing from the disk.
+  bool try_in_place(std::size_t& /*room*/) noexcept override {
+    if ((flags & ~(O_CLOEXEC | O_NOCTTY | O_NONBLOCK | O_NOFOLLOW)) != O_RDONLY) return false;
+    const cached_lookup lookup{path};
+    struct statx status{};
+    if (!lookup.stat(status, flags & O_NOFOLLOW) || !S_ISREG(status.stx_mode)) return false;
+    result = lookup.open(flags).release();
+    return result >= 0;
   }
 
   bool advance() noexcept override {

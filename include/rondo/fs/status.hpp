@@ -13,6 +13,7 @@
 #include <optional>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/fs/cached_lookup.hpp>
 #include <rondo/fs/path.hpp>
 #include <rondo/fs/path_call.hpp>
 #include <rondo/io/file_state.hpp>
@@ -53,8 +54,6 @@ struct file_status {
 }  // namespace fs
 
 namespace detail {
-
-inline constexpr unsigned status_fields = STATX_BASIC_STATS | STATX_BTIME;
 
 inline fs::file_type to_file_type(unsigned mode) noexcept {
   switch (mode & S_IFMT) {
@@ -118,6 +117,11 @@ class [[nodiscard]] path_stat final : public path_call {
     return path_call::start();
   }
 
+  bool try_in_place(std::size_t& /*room*/) noexcept override {
+    result = 0;
+    return cached_lookup{path}.stat(raw_, (flags & AT_SYMLINK_NOFOLLOW) != 0 ? O_NOFOLLOW : 0);
+  }
+
   struct statx raw_{};
 };
 
@@ -135,6 +139,11 @@ class [[nodiscard]] file_stat final : public file_operation {
   bool start() override {
     data = &raw_;
     return file_operation::start();
+  }
+
+  bool try_in_place(std::size_t& /*room*/) noexcept override {
+    result = 0;
+    return stat_if_local(fd, mode, raw_);
   }
 
   struct statx raw_{};

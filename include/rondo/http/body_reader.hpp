@@ -11,6 +11,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/http/error.hpp>
 #include <rondo/http/headers.hpp>
+#include <rondo/io/splice_pipe.hpp>
 #include <rondo/sync/finally.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <string>
@@ -42,6 +43,15 @@ class body_reader {
   task<std::string> read_all() { return read_all(max_body_); }
   task<std::string> read_all(std::size_t limit) { return guarded(gather(limit)); }
 
+  /// Gives the rest without waiting, if the head gave its length and all of it has arrived.
+  [[nodiscard]] std::optional<buffer> try_read_all() {
+    if (!length() || !can_read_now() || (has_content() ? available() : 0) < announced() || failure_)
+      return std::nullopt;
+    std::optional<buffer> rest(std::in_place);
+    while (has_content()) take_into(*rest);
+    return rest;
+  }
+
   [[nodiscard]] std::size_t max_body() const noexcept { return max_body_; }
 
   /// The size of the whole body, if the head gave it.
@@ -65,6 +75,13 @@ class body_reader {
 
   [[nodiscard]] virtual bool is_request() const noexcept { return true; }
 
+  /// For `body_writer::splice_from`: moves the content that waits in a plain socket to `pipe`, and
+  /// gives its size. 0 means that a read has to go on.
+  [[nodiscard]] std::size_t splice_into(lowlevel::splice_pipe& pipe) {
+    if (!can_read_now() || has_content() || ended_ || failure_) return 0;
+    return splice_content(pipe);
+  }
+
  protected:
   body_reader(std::size_t max_body, bool is_empty) noexcept
       : max_body_(max_body), ended_(is_empty) {}
@@ -87,6 +104,8 @@ class body_reader {
   /// The operation and its subject, for errors.
   [[nodiscard]] virtual std::string describe() const = 0;
 
+  /// `splice_into`, when no content is at hand.
+  virtual std::size_t splice_content(lowlevel::splice_pipe& /*pipe*/) { return 0; }
   /// Whether `read_all` may hold that many bytes.
   virtual bool may_hold(std::size_t /*size*/) noexcept { return true; }
 
@@ -123,6 +142,11 @@ class body_reader {
       set_failure(std::make_error_code(std::errc::not_enough_memory));
       throw;
     }
+  }
+
+  // Whether a read may be made with no await around it.
+  bool can_read_now() {
+    return !waits.is_closed() && !waits.busy() && gathered_.empty() && !before_read();
   }
 
   bool has_content() { return !failure_ && available() > 0; }

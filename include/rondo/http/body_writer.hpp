@@ -5,10 +5,13 @@
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
+#include <rondo/http/body_reader.hpp>
 #include <rondo/http/body_sink.hpp>
 #include <rondo/http/file_body.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/request.hpp>
+#include <rondo/io/splice_pipe.hpp>
+#include <rondo/net/tcp_stream.hpp>
 #include <rondo/sync/finally.hpp>
 #include <rondo/sync/mutex.hpp>
 #include <rondo/sync/wait_scope.hpp>
@@ -38,6 +41,14 @@ class body_writer {
   /// that ends first fails the connection.
   task<> send_file(fs::file& from, std::uint64_t offset, std::uint64_t count) {
     return waits_.guard_task(send_file_in_turn(from, offset, count));
+  }
+
+  /// Passes on as much of `from` as has arrived, without a copy, and gives the count. It never
+  /// waits
+  /// for input, and gives 0 unless both are on plain TCP and there is much to pass on. `copy` calls
+  /// it between its reads.
+  task<std::uint64_t> splice_from(body_reader& from) {
+    return waits_.guard_task(splice_in_turn(from));
   }
 
   /// Ends the body, after earlier writes. Returning from the producer does so too.
@@ -89,6 +100,28 @@ class body_writer {
     torn_ = true;
     co_await internal::append_file(sink_, from, offset, count);
     torn_ = false;
+  }
+
+  task<std::uint64_t> splice_in_turn(body_reader& from) {
+    const permit turn = co_await turn_.lock();
+    const any_stream* const stream = sink_.direct_stream();
+    auto* const socket = stream != nullptr ? stream->target<tcp_stream>() : nullptr;
+    if (socket == nullptr) co_return 0;
+    lowlevel::splice_pipe pipe;
+    const auto drain =
+        body_sink::direct_writer::make([&](std::uint64_t /*offset*/, std::uint64_t count) {
+          return lowlevel::to_task(pipe.drain(*socket, count));
+        });
+    expect(0);
+    std::uint64_t total = 0;
+    while (const std::size_t count = from.splice_into(pipe)) {
+      expect(count);
+      torn_ = true;
+      co_await sink_.append_direct(*drain, count);
+      torn_ = false;
+      total += count;
+    }
+    co_return total;
   }
 
   task<> end_in_turn() {

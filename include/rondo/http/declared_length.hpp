@@ -6,6 +6,7 @@
 #include <rondo/http/headers.hpp>
 #include <rondo/http/syntax.hpp>
 #include <string>
+#include <vector>
 
 namespace rondo::http::internal {
 
@@ -15,14 +16,12 @@ inline usage_error length_mismatch(const char* message, const char* amount, std:
 }
 
 /// The Content-Length that a program has set, if any.
-inline std::optional<std::uint64_t> declared_length(headers_view fields) {
-  std::optional<std::uint64_t> length;
-  for (const field each : fields) {
-    if (!is_named(each.name, "content-length")) continue;
-    const bool repeated = length.has_value();
-    length = to_count(each.value);
-    if (repeated || !length) throw error(errc::bad_length, "send " + quote(each.value));
-  }
+inline std::optional<std::uint64_t> declared_length(const headers& fields) {
+  const std::vector<std::string_view> values = fields.get_all("Content-Length");
+  if (values.empty()) return std::nullopt;
+  const std::optional<std::uint64_t> length = to_count(values.front());
+  if (!length || values.size() > 1)
+    throw error(errc::bad_length, "send " + quote(values[length ? 1 : 0]));
   return length;
 }
 

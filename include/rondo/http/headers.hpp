@@ -1,13 +1,15 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <iterator>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/http/error.hpp>
 #include <rondo/http/syntax.hpp>
-#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -29,6 +31,26 @@ inline std::optional<field> take_field(std::string_view& lines) noexcept {
   const std::string_view value = take_value_chars(lines);
   if (!skip(lines, crlf)) return std::nullopt;
   return field{name, trim(value)};
+}
+
+/// Removes the lines up to and with the next field called `name`, and gives that one's line.
+inline std::string_view take_line_of(std::string_view& lines, std::string_view name) noexcept {
+  while (lines.size() > name.size()) {
+    const std::string_view line(lines.data(), std::min(lines.find('\n'), lines.size() - 1) + 1);
+    lines.remove_prefix(line.size());
+    if (line.size() > name.size() && line[name.size()] == ':' &&
+        same_name({line.data(), name.size()}, name))
+      return line;
+  }
+  return {};
+}
+
+/// The same, but it gives the value.
+inline std::optional<std::string_view> take_value_of(std::string_view& lines,
+                                                     std::string_view name) noexcept {
+  const std::string_view line = take_line_of(lines, name);
+  if (line.empty()) return std::nullopt;
+  return trim(without_line_end(line.substr(name.size() + 1)));
 }
 
 /// Fields are kept as they are on the wire, so reading needs no index and writing is one copy.
@@ -60,23 +82,20 @@ class field_iterator {
 template <class Self>
 class field_lookup {
  public:
-  [[nodiscard]] field_iterator begin() const noexcept {
-    return field_iterator(static_cast<const Self&>(*this).text());
-  }
+  [[nodiscard]] field_iterator begin() const noexcept { return field_iterator(self().text()); }
   [[nodiscard]] std::default_sentinel_t end() const noexcept { return {}; }
   [[nodiscard]] bool empty() const noexcept { return begin() == end(); }
 
   /// The value of the first field of that name.
   [[nodiscard]] std::optional<std::string_view> get(std::string_view name) const noexcept {
-    for (const field each : *this)
-      if (same_name(each.name, name)) return each.value;
-    return std::nullopt;
+    std::string_view rest = lines_for(name);
+    return take_value_of(rest, name);
   }
 
   [[nodiscard]] std::vector<std::string_view> get_all(std::string_view name) const {
     std::vector<std::string_view> values;
-    for (const field each : *this)
-      if (same_name(each.name, name)) values.push_back(each.value);
+    std::string_view rest = lines_for(name);
+    while (const auto value = take_value_of(rest, name)) values.push_back(*value);
     return values;
   }
 
@@ -95,15 +114,22 @@ class field_lookup {
 
   /// Whether a field of that name has `token` in its list, as `Connection` may have `close`.
   [[nodiscard]] bool has_token(std::string_view name, std::string_view token) const noexcept {
-    for (field each : *this)
-      while (!each.value.empty() && same_name(each.name, name))
-        if (same_name(take_member(each.value), token)) return true;
+    std::string_view rest = lines_for(name);
+    while (auto list = take_value_of(rest, name))
+      while (!list->empty())
+        if (same_name(take_member(*list), token)) return true;
     return false;
   }
 
  private:
   friend Self;
   field_lookup() noexcept = default;
+
+  [[nodiscard]] const Self& self() const noexcept { return static_cast<const Self&>(*this); }
+
+  [[nodiscard]] std::string_view lines_for(std::string_view name) const noexcept {
+    return self().may_have(name) ? self().text() : std::string_view();
+  }
 };
 
 }  // namespace internal
@@ -118,6 +144,10 @@ class headers_view : public internal::field_lookup<headers_view> {
   [[nodiscard]] std::string_view text() const noexcept { return lines_; }
 
  private:
+  friend field_lookup;
+
+  static bool may_have(std::string_view /*name*/) noexcept { return true; }
+
   std::string_view lines_;
 };
 
@@ -130,25 +160,29 @@ class headers : public internal::field_lookup<headers> {
     for (const field each : fields) add(each.name, each.value);
   }
   headers(const headers& other)
-      : field_lookup(), lines_(other.lines_.view()), static_line_(other.static_line_) {}
+      : field_lookup(),
+        lines_(other.lines_.view()),
+        static_line_(other.static_line_),
+        names_(other.names_) {}
   headers(headers&&) noexcept = default;
   headers& operator=(headers other) noexcept {
     lines_ = std::move(other.lines_);
     static_line_ = other.static_line_;
+    names_ = other.names_;
     return *this;
   }
   ~headers() = default;
 
   /// Adds a field, beside any of the same name.
   headers& add(std::string_view name, std::string_view value) {
-    if (!internal::is_token(name) || !internal::value_chars.covers(value))
+    std::string_view unchecked = value;
+    internal::take_value_chars(unchecked);
+    if (!internal::is_token(name) || !unchecked.empty())
       throw error(errc::bad_field, "set the header " + internal::quote(name));
     // The value may be one of this object's own, which growing would free.
     if (!lines_.empty() && !(lies_outside(name) && lies_outside(value)))
       return add(std::string(name), std::string(value));
-    lines_.append_all(lines_.empty() ? text() : std::string_view(), name, ": ",
-                      internal::trim(value), internal::crlf);
-    return *this;
+    return add_checked({name, internal::trim(value)});
   }
 
   /// Replaces all fields of that name.
@@ -181,6 +215,30 @@ class headers : public internal::field_lookup<headers> {
 
  private:
   friend class response;
+  friend class response_parser;
+  friend field_lookup;
+
+  /// Room for this much spares most heads any growing.
+  static constexpr std::size_t usual_size = 384;
+
+  static constexpr std::uint64_t bit_for(std::string_view name) noexcept {
+    if (name.empty()) return 0;
+    const auto letter = [](char each) { return static_cast<std::size_t>(each & 0x1f); };
+    return std::uint64_t{1} << ((letter(name.front()) + 3 * letter(name.back()) + 7 * name.size()) %
+                                64);
+  }
+
+  [[nodiscard]] bool may_have(std::string_view name) const noexcept {
+    return ((names_ | bit_for("Content-Type")) & bit_for(name)) != 0;
+  }
+
+  headers& add_checked(field added) {
+    if (lines_.empty()) static_cast<void>(lines_.prepare(usual_size));
+    lines_.append_all(lines_.empty() ? text() : std::string_view(), added.name, ": ", added.value,
+                      internal::crlf);
+    names_ |= bit_for(added.name);
+    return *this;
+  }
 
   [[nodiscard]] bool lies_outside(std::string_view part) const noexcept {
     return std::less()(part.data(), lines_.begin()) || !std::less()(part.data(), lines_.end());
@@ -188,26 +246,43 @@ class headers : public internal::field_lookup<headers> {
 
   [[nodiscard]] headers without(std::string_view name) const {
     headers kept;
-    for (const field each : *this)
-      if (!internal::same_name(each.name, name)) kept.add(each.name, each.value);
+    kept.names_ = names_;
+    static_cast<void>(kept.lines_.prepare(std::max(text().size(), usual_size)));
+    for (std::string_view rest = text(); !rest.empty();) {
+      const std::string_view before = rest;
+      const std::string_view dropped = internal::take_line_of(rest, name);
+      kept.lines_.append(dropped.empty() ? before
+                                         : std::string_view(before.data(), dropped.data()));
+      if (dropped.empty()) break;
+    }
     return kept;
   }
 
   buffer lines_;
-  /// Stands for `lines_` while that is empty. Most responses have one constant field, and no more.
+  /// Stands for `lines_` while that is empty. Most responses have a constant Content-Type, and no
+  /// more.
   const std::string_view* static_line_ = nullptr;
+  /// A Bloom filter of the names in `lines_`, since most lookups are for a field that is not there.
+  std::uint64_t names_ = 0;
 };
 
 /// The fields that a proxy passes on: all but those about one connection (RFC 9110 7.6.1).
 [[nodiscard]] inline headers end_to_end(headers_view fields) {
-  std::set<std::string> dropped{
-      "connection",          "keep-alive",       "proxy-authenticate", "te",
-      "proxy-authorization", "proxy-connection", "transfer-encoding",  "upgrade"};
-  for (const std::string_view name : fields.get_list("Connection"))
-    dropped.insert(internal::to_lower(name));
+  constexpr std::array<std::string_view, 8> always{
+      "Connection",          "Keep-Alive",       "Proxy-Authenticate", "TE",
+      "Proxy-Authorization", "Proxy-Connection", "Transfer-Encoding",  "Upgrade"};
+  // Sorted, since a head may list thousands of names and have thousands of fields.
+  std::vector<std::string_view> listed = fields.get_list("Connection");
+  std::sort(listed.begin(), listed.end(), internal::name_less);
   headers kept;
-  for (const field each : fields)
-    if (!dropped.contains(internal::to_lower(each.name))) kept.add(each.name, each.value);
+  for (const field each : fields) {
+    const auto is_this = [&each](std::string_view name) {
+      return internal::same_name(each.name, name);
+    };
+    if (std::ranges::none_of(always, is_this) &&
+        !std::binary_search(listed.begin(), listed.end(), each.name, internal::name_less))
+      kept.add(each.name, each.value);
+  }
   return kept;
 }
 

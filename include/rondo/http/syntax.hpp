@@ -119,6 +119,12 @@ constexpr bool same_name(std::string_view a, std::string_view b) noexcept {
   return true;
 }
 
+/// Alphabetical order without regard to case.
+constexpr bool name_less(std::string_view a, std::string_view b) noexcept {
+  return std::lexicographical_compare(a.begin(), a.end(), b.begin(), b.end(),
+                                      [](char x, char y) { return to_lower(x) < to_lower(y); });
+}
+
 /// `same_name` for a field's name and a constant of small letters and dashes. Among the characters
 /// of a token, setting bit 5 makes those only of the same letter or dash.
 template <std::size_t Size>

@@ -34,12 +34,9 @@ class url {
   }
 
   /// The host, and the port unless that is the usual one.
-  [[nodiscard]] std::string authority() const {
-    const std::string name = host_.find(':') == internal::npos ? host_ : '[' + host_ + ']';
-    return port_ == usual_port() ? name : name + ':' + std::to_string(port_);
-  }
+  [[nodiscard]] std::string authority() const { return origin_.substr(origin_.find('/') + 2); }
   /// Such as `https://example.org:8443`.
-  [[nodiscard]] std::string origin() const { return scheme() + "://" + authority(); }
+  [[nodiscard]] std::string origin() const { return origin_; }
   /// The path and the query.
   [[nodiscard]] std::string target() const { return path_ + query_; }
   [[nodiscard]] std::string to_string() const { return origin() + target(); }
@@ -87,6 +84,8 @@ class url {
     host_ = internal::to_lower(bracketed ? parsed->host.substr(1, parsed->host.size() - 2)
                                          : parsed->host);
     port_ = parsed->port.value_or(usual_port());
+    origin_.append(secure_ ? "https://" : "http://").append(bracketed ? '[' + host_ + ']' : host_);
+    if (port_ != usual_port()) origin_.append(":").append(internal::numeral(port_));
     const std::string_view steps = text.substr(0, text.find('?'));
     path_ = steps.empty() ? "/" : internal::escape_strays(steps, internal::path_chars);
     query_ = internal::escape_strays(text.substr(steps.size()), internal::query_chars);
@@ -118,6 +117,7 @@ class url {
   bool secure_ = false;
   std::uint16_t port_ = 0;
   std::string host_;
+  std::string origin_;
   std::string path_;
   /// With its `?`.
   std::string query_;

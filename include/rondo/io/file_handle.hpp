@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <cstddef>
 #include <cstdint>
@@ -23,6 +26,26 @@ class [[nodiscard]] file_read final : public file_operation {
     set_bytes(into.data(), into.size());
   }
   [[nodiscard]] std::size_t value() const noexcept { return static_cast<std::size_t>(result); }
+
+ private:
+  // A read that is only partly cached is made again elsewhere, so that only the end makes one
+  // short.
+  bool try_in_place(std::size_t& room) noexcept override {
+    if (!may_try_in_place || needs_worker || size > room || !file().is_buffered()) return false;
+    const bool positioned = offset != current_position;
+    std::size_t total = 0;
+    ssize_t count = 0;
+    do {
+      const iovec rest{.iov_base = static_cast<char*>(data) + total, .iov_len = size - total};
+      count =
+          ::preadv2(fd, &rest, 1, positioned ? static_cast<off_t>(offset + total) : -1, RWF_NOWAIT);
+      if (count > 0) total += static_cast<std::size_t>(count);
+    } while (count > 0 && total < size);
+    room -= total;
+    if (count < 0 && !positioned && total > 0) ::lseek(fd, -static_cast<off_t>(total), SEEK_CUR);
+    result = static_cast<int>(total);
+    return count >= 0;
+  }
 };
 
 class [[nodiscard]] file_write final : public file_operation {

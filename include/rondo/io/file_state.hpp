@@ -89,6 +89,11 @@ class file_state final : public ref_counted, public loop_bound, private file_req
     return *local_;
   }
 
+  /// Whether reads go through the page cache. With `O_DIRECT`, one waits in spite of `RWF_NOWAIT`.
+  [[nodiscard]] bool is_buffered() const noexcept {
+    return (::fcntl(native_handle(), F_GETFL) & O_DIRECT) == 0;
+  }
+
   std::string name;
   /// A write at the current position failed part-way.
   bool torn = false;
@@ -212,6 +217,8 @@ class file_operation : public file_call {
     keep_alive(holds_loop());
     return false;
   }
+
+  [[nodiscard]] const file_state& file() const noexcept { return *file_; }
 
  private:
   void on_over() noexcept final {

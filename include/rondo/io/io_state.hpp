@@ -43,6 +43,7 @@ class io_state : public ref_counted, public loop_bound, public source {
 
   [[nodiscard]] bool is_open() const noexcept { return static_cast<bool>(fd); }
   [[nodiscard]] bool in_use() const noexcept { return !lanes_[0].empty() || !lanes_[1].empty(); }
+  [[nodiscard]] bool is_reading() const noexcept { return !lanes_[0].empty(); }
   [[nodiscard]] bool is_writing() const noexcept { return !lanes_[1].empty(); }
   [[nodiscard]] bool has_ref() const noexcept { return ref_; }
   void set_ref(bool ref) noexcept;

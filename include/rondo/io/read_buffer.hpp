@@ -73,6 +73,11 @@ class read_buffer {
     return *source_;
   }
 
+  /// Whether the next bytes are still in the stream, and nobody is reading that.
+  [[nodiscard]] bool can_bypass() const noexcept {
+    return empty() && !is_receiving_ && !ended_ && !has_gap_;
+  }
+
   [[nodiscard]] awaitable_of<buffer> auto receive() { return rondo::receive(intact_source()); }
 
   /// False if `received` is empty, which is the end.

@@ -18,6 +18,10 @@ namespace rondo {
 
 namespace detail {
 
+struct line_end {
+  constexpr operator std::string_view() const noexcept { return "\n"; }
+};
+
 /// A reader's buffer and its coroutines. Each of those takes a share of it, so that the reader can
 /// be destroyed while a task awaits it.
 template <readable_stream Stream>
@@ -64,13 +68,17 @@ class reader_state final : public ref_counted {
     co_return added;
   }
 
-  task<std::optional<std::string>> read_record(share /*self*/, std::string delimiter,
-                                               bool is_line) {
+  /// `Delimiter` is a `std::string`, or for a line `line_end`.
+  template <std::convertible_to<std::string_view> Delimiter>
+  task<std::optional<std::string>> read_record(share /*self*/, Delimiter wanted) {
+    constexpr bool is_line = std::same_as<Delimiter, line_end>;
+    const std::string_view delimiter = wanted;
     std::size_t searched = 0;
     for (bool more = true; more; more = held.add(co_await next_bytes())) {
-      const std::size_t end = held.view().find(delimiter, searched);
+      const std::size_t end =
+          is_line ? held.view().find('\n', searched) : held.view().find(delimiter, searched);
       if (end != std::string_view::npos)
-        co_return take(measure(end, is_line), end + delimiter.size());
+        co_return record{*this, measure(end, is_line), end + delimiter.size()};
       searched = held.size() - std::min(held.size(), delimiter.size() - 1);
       measure(searched, is_line);
     }
@@ -83,6 +91,14 @@ class reader_state final : public ref_counted {
   wait_scope waits;
 
  private:
+  // Converts to the string, which is then made in the task's result and not moved there.
+  struct record {
+    operator std::string() const { return owner.take(count, consumed); }
+    reader_state& owner;
+    std::size_t count;
+    std::size_t consumed;
+  };
+
   static std::string describe(const char* what, std::size_t count) {
     return std::string(what) + ' ' + std::to_string(count) + " bytes";
   }
@@ -117,11 +133,14 @@ class reader_state final : public ref_counted {
 
   // The length of a record that ends at `end`, which must be within the limit.
   std::size_t measure(std::size_t end, bool is_line) const {
-    if (is_line && held.view().substr(0, end).ends_with('\r')) --end;
-    if (end > limit_)
-      throw error(errc::limit_exceeded,
-                  describe(is_line ? "read a line of over" : "read a record of over", limit_));
+    if (is_line && end > 0 && held.view()[end - 1] == '\r') --end;
+    if (end > limit_) throw_too_long(is_line);
     return end;
+  }
+
+  [[noreturn, gnu::cold]] void throw_too_long(bool is_line) const {
+    throw error(errc::limit_exceeded,
+                describe(is_line ? "read a line of over" : "read a record of over", limit_));
   }
 
   std::size_t limit_;
@@ -144,14 +163,14 @@ class reader {
   /// The next line without its `\n` or `\r\n`, or nothing at the end. The last line need not have
   /// a line end.
   task<std::optional<std::string>> read_line() {
-    return state_->read_record(state_.share(), "\n", true);
+    return state_->read_record(state_.share(), detail::line_end{});
   }
 
   /// What comes before the next `delimiter`, which is consumed too, or nothing at the end.
   /// If the stream ends part-way, it fails with `errc::unexpected_end`.
   task<std::optional<std::string>> read_until(std::string_view delimiter) {
     if (delimiter.empty()) throw usage_error("rondo: read_until needs a delimiter");
-    return state_->read_record(state_.share(), std::string(delimiter), false);
+    return state_->read_record(state_.share(), std::string(delimiter));
   }
 
   task<std::optional<std::string>> read_until(char delimiter) {

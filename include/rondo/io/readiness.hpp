@@ -25,8 +25,9 @@ class [[nodiscard]] ready_wait final : public io_operation {
 
   [[nodiscard]] bool is_write() const noexcept override { return false; }
 
+  // A result of 0 would count as the end of the input.
   int attempt() noexcept override {
-    return poll_now(fd(), way == direction::in ? POLLIN : POLLOUT) != 0 ? 0 : -EAGAIN;
+    return poll_now(fd(), way == direction::in ? POLLIN : POLLOUT) != 0 ? 1 : -EAGAIN;
   }
 };
 

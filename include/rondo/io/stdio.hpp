@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstddef>
 #include <rondo/base/unique_fd.hpp>
+#include <rondo/core/loop_local.hpp>
 #include <rondo/core/scheduler.hpp>
 #include <rondo/io/file_handle.hpp>
 #include <rondo/io/io_handle.hpp>
@@ -63,18 +64,11 @@ class stdio_stream : public detail::file_handle<stdio_stream> {
 
 namespace detail {
 
-[[gnu::visibility("default")]] inline constinit thread_local standard_streams* thread_streams =
-    nullptr;
-
-/// A loop's three streams, each opened when it is first asked for. They end with the loop.
-class standard_streams final : private loop_bound {
+/// A loop's three streams, each opened when it is first asked for.
+class [[gnu::visibility("default")]] standard_streams {
  public:
   static stdio_stream& get(int fd, const char* name) {
-    const scheduler& running = scheduler::current();
-    // In a forked child, those that are there belong to the parent's loop.
-    if (thread_streams == nullptr || thread_streams->owner() != &running)
-      delete std::exchange(thread_streams, new standard_streams);
-    slot& wanted = thread_streams->slots_.at(static_cast<std::size_t>(fd));
+    slot& wanted = loop_local<standard_streams>::get().slots_.at(static_cast<std::size_t>(fd));
     if (!wanted.opened) wanted.stream = stdio_stream(share_descriptor(fd, name));
     wanted.opened = true;
     return wanted.stream;
@@ -85,12 +79,6 @@ class standard_streams final : private loop_bound {
     stdio_stream stream;
     bool opened = false;
   };
-
-  standard_streams() { claim(); }
-
-  void on_unbind(scheduler& /*former*/) noexcept override {
-    delete std::exchange(thread_streams, nullptr);
-  }
 
   std::array<slot, 3> slots_;
 };

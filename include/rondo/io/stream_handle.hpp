@@ -7,6 +7,7 @@
 #include <rondo/base/clock.hpp>
 #include <rondo/io/io_handle.hpp>
 #include <rondo/io/read_operations.hpp>
+#include <rondo/io/readiness.hpp>
 #include <rondo/io/write_operations.hpp>
 #include <utility>
 #include <vector>
@@ -20,6 +21,9 @@ template <class Self, std::derived_from<io_state> State = io_state>
 class stream_handle : public io_handle<Self, State>,
                       public writes_pieces<stream_handle<Self, State>> {
  public:
+  /// See `lowlevel::descriptor_stream`.
+  using stream_handle_of = Self;
+
   /// Reads up to `into.size()` bytes; 0 means that the peer has finished sending.
   /// Cancelling loses no bytes.
   read_operation read(mutable_bytes into) { return {this->state(), into}; }
@@ -44,6 +48,10 @@ class stream_handle : public io_handle<Self, State>,
   [[nodiscard]] bool has_input() const {
     return !this->is_open() || poll_now(this->native_handle(), POLLIN) != 0;
   }
+
+  /// These go on when such a call would not wait, which includes the end and a failure.
+  ready_wait readable() { return {this->state(), direction::in}; }
+  ready_wait writable() { return {this->state(), direction::out}; }
 
   /// Writes what fits, at least a byte, and gives the count. Cancelling writes nothing.
   write_some_operation write_some(const_bytes bytes) { return {this->state(), bytes}; }

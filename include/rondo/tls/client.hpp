@@ -32,6 +32,9 @@ struct client_options {
   delay handshake_timeout = std::chrono::seconds(10);
   /// Lets anyone on the path pose as the server.
   bool insecure_skip_verification = false;
+  /// Whether a later connection to the same host and port resumes an earlier one's session. That is
+  /// faster, but lets the server tell that both are from one client.
+  bool resume_sessions = true;
 };
 static_assert(std::is_trivially_copyable_v<client_options>);
 
@@ -49,6 +52,10 @@ class client_context {
     internal::require(
         ::SSL_CTX_set_alpn_protos(native, settings_->alpn(), settings_->alpn_size()) == 0,
         "offer protocols");
+    if (options.resume_sessions) {
+      SSL_CTX_set_session_cache_mode(native, SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL);
+      ::SSL_CTX_sess_set_new_cb(native, keep_session);
+    }
   }
 
   /// With a certificate for servers that ask for one.
@@ -63,6 +70,25 @@ class client_context {
   template <rondo::stream Next>
   friend task<stream<Next>> connect(Next lower, std::string_view host,
                                     const client_context& context);
+
+  static int keep_session(SSL* connection, SSL_SESSION* session) noexcept {
+    const internal::engine& owner = internal::engine::of(connection);
+    owner.context().sessions.keep(owner.session_key, session);
+    return 0;
+  }
+
+  // The host is part of it, since a session vouches only for the name that was checked.
+  template <rondo::stream Next>
+  static std::string session_key(Next& lower, std::string_view host) {
+    const tcp_stream* socket = nullptr;
+    [[maybe_unused]] auto& lowest = rondo::lowest_layer(lower);
+    if constexpr (std::same_as<decltype(lowest), tcp_stream&>) socket = &lowest;
+    if constexpr (std::same_as<decltype(lowest), any_stream&>)
+      socket = lowest.template layer<tcp_stream>();
+    return std::to_string(socket != nullptr ? socket->peer_address().port() : 0)
+        .append(" ")
+        .append(host);
+  }
 
   // A host as `tcp_stream::connect` takes it, spelled as a certificate would.
   static std::string to_certificate_name(std::string host) {
@@ -110,9 +136,13 @@ class client_context {
 template <rondo::stream Next>
 task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context) {
   using internal::stream_maker;
-  return stream_maker::establish(stream_maker::make(std::move(lower), context.settings_,
-                                                    context.make_connection(std::string(host)),
-                                                    std::string(host)));
+  stream<Next> fresh =
+      stream_maker::make(std::move(lower), context.settings_,
+                         context.make_connection(std::string(host)), std::string(host));
+  internal::engine& own = internal::engine::of(fresh.native_handle());
+  own.session_key = client_context::session_key(fresh.next_layer(), host);
+  context.settings_->sessions.offer(own.session_key, own.native());
+  return stream_maker::establish(std::move(fresh));
 }
 
 /// The same over a new TCP connection.

@@ -144,8 +144,8 @@ class connection {
   bool established = false;
 
  private:
-  // Three whole records, which with their overhead fit a pooled block.
-  static constexpr std::size_t slice_size = std::size_t{3} * SSL3_RT_MAX_PLAIN_LENGTH;
+  // With the overhead of its records, this fits a pooled block.
+  static constexpr std::size_t slice_size = buffer::receive_size - 1024;
 
   class closer {
    public:

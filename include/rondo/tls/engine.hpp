@@ -10,6 +10,7 @@
 #include <rondo/base/bytes.hpp>
 #include <rondo/tls/error.hpp>
 #include <rondo/tls/settings.hpp>
+#include <string>
 #include <system_error>
 #include <utility>
 
@@ -32,6 +33,11 @@ class engine {
 
   [[nodiscard]] SSL* native() const noexcept { return ssl_.get(); }
   [[nodiscard]] const settings& context() const noexcept { return *context_; }
+  /// For OpenSSL's callbacks.
+  [[nodiscard]] static engine& of(const SSL* connection) noexcept {
+    return *static_cast<engine*>(::BIO_get_data(::SSL_get_rbio(connection)));
+  }
+
   /// Once there is one, the connection does nothing more.
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
   /// Whether the peer's close_notify has come.
@@ -86,6 +92,9 @@ class engine {
     ::ERR_clear_error();
     if (!failure_ && ::SSL_shutdown(native()) < 0) fail();
   }
+
+  /// What a client keeps this connection's sessions under.
+  std::string session_key;
 
  private:
   bool succeeded(int result) noexcept {

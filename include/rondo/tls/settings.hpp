@@ -9,6 +9,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/tls/error.hpp>
 #include <rondo/tls/identity.hpp>
+#include <rondo/tls/session_cache.hpp>
 #include <string>
 #include <string_view>
 
@@ -60,6 +61,8 @@ class settings {
   [[nodiscard]] unsigned alpn_size() const noexcept { return static_cast<unsigned>(alpn_.size()); }
 
   const delay handshake_timeout;
+  /// Only a client's has any.
+  mutable session_cache sessions;
 
  private:
   void trust(const pem_source& source) const {

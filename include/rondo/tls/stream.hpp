@@ -115,6 +115,9 @@ class stream : public lowlevel::ref_control<stream<Next>> {
     return static_cast<tls::version>(::SSL_version(native_handle()));
   }
 
+  /// Whether the handshake resumed an earlier session, in place of checking certificates.
+  [[nodiscard]] bool is_resumed() const { return ::SSL_session_reused(native_handle()) == 1; }
+
   /// The protocol that was agreed; empty for none.
   [[nodiscard]] std::string_view alpn() const {
     const unsigned char* name = nullptr;

@@ -49,6 +49,13 @@ inline std::optional<std::chrono::sys_seconds> date_in(headers_view fields, std:
   return values.size() == 1 ? parse_date(values.front()) : std::nullopt;
 }
 
+/// Most requests have neither, and one pass tells that.
+inline bool has_condition_or_range(headers_view fields) noexcept {
+  for (const field each : fields)
+    if (same_name(each.name.substr(0, 3), "If-") || is_named(each.name, "range")) return true;
+  return false;
+}
+
 /// 200 to go on, or else 304 or 412.
 inline int check_preconditions(headers_view fields, const validators& current) {
   if (fields.contains("If-Match")) {

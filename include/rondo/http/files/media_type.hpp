@@ -156,12 +156,9 @@ namespace rondo::http {
   static_assert(std::is_sorted(known.begin(), known.end()));
   const std::string_view ending =
       file_name.substr(std::min(file_name.rfind('.'), file_name.size()));
-  const auto* const found =
-      std::partition_point(known.begin(), known.end(), [ending](const auto& each) {
-        return std::lexicographical_compare(
-            each.first.begin(), each.first.end(), ending.begin(), ending.end(),
-            [](char a, char b) { return internal::to_lower(a) < internal::to_lower(b); });
-      });
+  const auto* const found = std::partition_point(
+      known.begin(), known.end(),
+      [ending](const auto& each) { return internal::name_less(each.first, ending); });
   const bool listed = found != known.end() && internal::same_name(found->first, ending);
   return listed ? found->second : "application/octet-stream";
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <sys/stat.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <array>
@@ -13,7 +12,7 @@
 #include <optional>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
-#include <rondo/fs/open_beneath.hpp>
+#include <rondo/fs/read_beneath.hpp>
 #include <rondo/http/files/conditions.hpp>
 #include <rondo/http/files/media_type.hpp>
 #include <rondo/http/negotiation.hpp>
@@ -52,13 +51,14 @@ class static_files {
   /// moves from one release to the next.
   explicit static_files(const fs::path& root, file_options options = {})
       : index_(options.index),
-        fallback_(options.fallback),
         hidden_files_(options.hidden_files),
         precompressed_(options.precompressed) {
     if (!options.cache_control.empty()) caching_.add("Cache-Control", options.cache_control);
-    if (!fallback_.empty() && !to_file_name(fallback_))
-      throw usage_error("rondo: the fallback " + internal::quote(fallback_) +
+    const std::optional<std::string> fallback = to_file_name(options.fallback);
+    if (!fallback)
+      throw usage_error("rondo: the fallback " + internal::quote(options.fallback) +
                         " is not a name under the root");
+    fallback_ = *fallback;
     std::error_code fault;
     if (!std::filesystem::is_directory(root, fault))
       throw error(fault ? fault : make_error_code(std::errc::not_a_directory),
@@ -66,40 +66,38 @@ class static_files {
     if (index_.find('/') != internal::npos)
       throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
     root_ = std::filesystem::absolute(root);
-    disk_ = lowlevel::local_disk_of(root_);
   }
 
   task<response> operator()(request& asked) const {
     if (asked.method() != "GET" && asked.method() != "HEAD")
       co_return response::standard(405).with("Allow", "GET, HEAD");
-    std::optional<fs::path> name = to_file_name(wanted_part(asked));
+    std::optional<std::string> name = to_file_name(wanted_part(asked));
     const bool wants_index = asked.full_path().ends_with('/');
     if (!name || (wants_index && index_.empty())) co_return response::standard(404);
-    if (wants_index) *name /= index_;
+    if (wants_index) name->append(name->empty() ? "" : "/").append(index_);
     if (name->empty()) co_return add_slash(asked);
-    opened_file file;
+    loaded_file file;
     if (!load_if_cached(*name, file)) file = co_await load_on_thread(*name);
     const bool falls_back = is_missing(file.failure) && !fallback_.empty() && wants_page(asked);
     if (falls_back) {
-      name = to_file_name(fallback_);
+      name = fallback_;
       if (!load_if_cached(*name, file)) file = co_await load_on_thread(*name);
     }
     if (file.failure != 0) co_return explain(file.failure, *name);
-    if (S_ISDIR(file.status.st_mode) && !wants_index && !falls_back) co_return add_slash(asked);
-    if (!S_ISREG(file.status.st_mode)) co_return response::standard(404);
+    if (S_ISDIR(file.status.stx_mode) && !wants_index && !falls_back) co_return add_slash(asked);
+    if (!S_ISREG(file.status.stx_mode)) co_return response::standard(404);
     std::string_view coding;
     if (precompressed_) coding = co_await swap_for_precompressed(asked, *name, file);
     response reply = present(asked, *name, std::move(file));
-    if (reply.status() < 400)
-      label(reply, coding, !fallback_.empty() && name == to_file_name(fallback_));
+    if (reply.status() < 400) label(reply, coding, name == fallback_);
     co_return reply;
   }
 
  private:
-  struct opened_file : lowlevel::found_file {
-    /// All of it, if it is so small that copying it costs less than `sendfile` would.
-    buffer bytes;
-  };
+  using loaded_file = lowlevel::loaded_file;
+
+  /// Up to this size, copying a file costs less than `sendfile` would.
+  static constexpr std::size_t small = std::size_t{32} << 10;
 
   // Not those of `blocking`, which the program's slow jobs may all have taken.
   [[gnu::visibility("default")]] static const thread_pool& threads() {
@@ -107,49 +105,28 @@ class static_files {
     return pool;
   }
 
-  // Trades a small file's descriptor for its bytes. False if they could not all be read.
-  static bool read_if_small(opened_file& file, bool may_wait) {
-    constexpr off_t small = 32 * 1024;
-    if (!S_ISREG(file.status.st_mode) || file.status.st_size > small) return true;
-    const auto size = static_cast<std::size_t>(file.status.st_size);
-    const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
-    const int fd = file.descriptor.get();
-    const ssize_t count =
-        may_wait ? ::preadv(fd, &into, 1, 0) : ::preadv2(fd, &into, 1, 0, RWF_NOWAIT);
-    if (count != file.status.st_size) return false;
-    file.bytes.commit(size);
-    file.descriptor.reset();
-    return true;
-  }
-
-  static opened_file load(const fs::path& root, const fs::path& name) {
-    opened_file file{lowlevel::open_beneath(root, name), {}};
-    if (file.descriptor) read_if_small(file, true);
-    return file;
-  }
-
-  task<opened_file> load_on_thread(const fs::path& name) const {
-    opened_file file = co_await threads().run(load, root_, name);
+  task<loaded_file> load_on_thread(const std::string& name) const {
+    loaded_file file = co_await threads().run(lowlevel::load_beneath, root_, name, small);
     // Its lease has now been called in, and the kernel breaks it if the holder takes long.
     while (file.failure == EWOULDBLOCK) {
       co_await sleep(std::chrono::milliseconds(5));
-      file = co_await threads().run(load, root_, name);
+      file = co_await threads().run(lowlevel::load_beneath, root_, name, small);
     }
     co_return file;
   }
 
   // Gives the coding of the file that it put in the original's place; empty for none.
-  task<std::string_view> swap_for_precompressed(const request& asked, const fs::path& name,
-                                                opened_file& original) const {
+  task<std::string_view> swap_for_precompressed(const request& asked, const std::string& name,
+                                                loaded_file& original) const {
     std::array<std::string_view, 2> codings{"br", "gzip"};
     if (encoding_weight(asked.headers(), "gzip") > encoding_weight(asked.headers(), "br"))
       std::swap(codings[0], codings[1]);
     for (const std::string_view coding : codings) {
       if (encoding_weight(asked.headers(), coding) == 0) continue;
-      const fs::path sibling = name.native() + (coding == "br" ? ".br" : ".gz");
-      opened_file file;
+      const std::string sibling = name + (coding == "br" ? ".br" : ".gz");
+      loaded_file file;
       if (!load_if_cached(sibling, file)) file = co_await load_on_thread(sibling);
-      if (file.failure != 0 || !S_ISREG(file.status.st_mode) ||
+      if (file.failure != 0 || !S_ISREG(file.status.stx_mode) ||
           is_older(file.status, original.status))
         continue;
       original = std::move(file);
@@ -159,10 +136,10 @@ class static_files {
   }
 
   // Compressors give their output the original's time, and some cut that to whole seconds.
-  static bool is_older(const struct stat& copy, const struct stat& original) noexcept {
-    const long fraction = copy.st_mtim.tv_nsec == 0 ? 0 : original.st_mtim.tv_nsec;
-    return std::pair(copy.st_mtim.tv_sec, copy.st_mtim.tv_nsec) <
-           std::pair(original.st_mtim.tv_sec, fraction);
+  static bool is_older(const struct statx& copy, const struct statx& original) noexcept {
+    const std::uint32_t fraction = copy.stx_mtime.tv_nsec == 0 ? 0 : original.stx_mtime.tv_nsec;
+    return std::pair(copy.stx_mtime.tv_sec, copy.stx_mtime.tv_nsec) <
+           std::pair(original.stx_mtime.tv_sec, fraction);
   }
 
   static bool wants_page(const request& asked) {
@@ -182,10 +159,8 @@ class static_files {
   }
 
   // A trip to a worker thread and back costs as much as all the rest of a request.
-  bool load_if_cached(const fs::path& name, opened_file& file) const {
-    if (!disk_) return false;
-    file = {lowlevel::open_beneath_if_cached(root_, name, *disk_), {}};
-    return file.descriptor && read_if_small(file, false);
+  bool load_if_cached(const std::string& name, loaded_file& file) const {
+    return lowlevel::load_beneath_if_cached(root_, name, small, file);
   }
 
   static std::string_view wanted_part(const request& asked) {
@@ -198,15 +173,15 @@ class static_files {
   }
 
   // A file has one spelling only, so that a route which guards a folder cannot be walked around.
-  [[nodiscard]] std::optional<fs::path> to_file_name(std::string_view part) const {
-    fs::path name;
+  [[nodiscard]] std::optional<std::string> to_file_name(std::string_view part) const {
+    std::string name;
     while (!part.empty()) {
       const std::string segment = percent_decode(internal::take_until(part, '/'));
       const bool hidden = segment.starts_with('.') && segment != ".well-known";
       if (segment.empty() || segment == "." || segment == ".." || (hidden && !hidden_files_) ||
-          segment.find_first_of(std::string_view("/\0", 2)) != internal::npos)
+          segment.find('/') != internal::npos || segment.find('\0') != internal::npos)
         return std::nullopt;
-      name /= segment;
+      name.append(name.empty() ? "" : "/").append(segment);
     }
     return name;
   }
@@ -223,18 +198,19 @@ class static_files {
     return failure == ENOENT || failure == ENOTDIR || failure == ELOOP || failure == ENAMETOOLONG;
   }
 
-  static response explain(int failure, const fs::path& name) {
+  static response explain(int failure, const std::string& name) {
     if (failure == EACCES || failure == EPERM) return response::standard(403);
     if (is_missing(failure)) return response::standard(404);
-    throw error(failure, std::system_category(), "open " + internal::quote(name.native()));
+    throw error(failure, std::system_category(), "open " + internal::quote(name));
   }
 
-  static internal::validators validators_of(const struct stat& status) {
+  static internal::validators validators_of(const struct statx& status) {
     namespace chrono = std::chrono;
     // Builds may pin the time of modification, but nothing can pin that of the inode's last change.
     const auto version = std::to_array<std::int64_t>(
-        {status.st_mtim.tv_sec, status.st_mtim.tv_nsec, status.st_ctim.tv_sec,
-         status.st_ctim.tv_nsec, status.st_size, static_cast<std::int64_t>(status.st_ino)});
+        {status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec, status.stx_ctime.tv_sec,
+         status.stx_ctime.tv_nsec, static_cast<std::int64_t>(status.stx_size),
+         static_cast<std::int64_t>(status.stx_ino)});
     const std::size_t digest =
         std::hash<std::string_view>()(const_bytes(&version, sizeof version).view());
     std::string tag = "\"";
@@ -243,7 +219,7 @@ class static_files {
     // A date before the web's is such a pin. One in this very second could be the next version's
     // too, so the second before is given out, which will not match later.
     constexpr chrono::sys_seconds first_real_date = chrono::sys_days(chrono::year(1990) / 1 / 1);
-    const chrono::sys_seconds modified{chrono::seconds(status.st_mtim.tv_sec)};
+    const chrono::sys_seconds modified{chrono::seconds(status.stx_mtime.tv_sec)};
     const chrono::sys_seconds last_second{chrono::seconds(std::time(nullptr) - 1)};
     return {tag, std::min(modified, last_second),
             modified >= first_real_date && modified <= last_second};
@@ -253,8 +229,9 @@ class static_files {
     co_await body.send_file(source, range.offset, range.count);
   }
 
-  static response with_content(const fs::path& name, opened_file file, internal::byte_range range) {
-    const std::string_view type = media_type(name.native());
+  static response with_content(const std::string& name, loaded_file file,
+                               internal::byte_range range) {
+    const std::string_view type = media_type(name);
     if (!file.descriptor && range.count == file.bytes.size())
       return {200, std::move(file.bytes), type};
     if (!file.descriptor) return {200, file.bytes.view().substr(range.offset, range.count), type};
@@ -263,14 +240,16 @@ class static_files {
         .with("Content-Length", internal::numeral(range.count));
   }
 
-  static response present(const request& asked, const fs::path& name, opened_file file) {
-    const auto size = static_cast<std::uint64_t>(file.status.st_size);
+  static response present(const request& asked, const std::string& name, loaded_file file) {
+    const std::uint64_t size = file.status.stx_size;
     const internal::validators current = validators_of(file.status);
-    const int verdict = internal::check_preconditions(asked.headers(), current);
+    const bool is_plain = !internal::has_condition_or_range(asked.headers());
+    const int verdict = is_plain ? 200 : internal::check_preconditions(asked.headers(), current);
     if (verdict == 304) return response(304).with("ETag", current.tag);
     if (verdict != 200) return response::standard(verdict);
     std::optional<internal::byte_range> range;
-    if (asked.method() == "GET") range = internal::choose_range(asked.headers(), current, size);
+    if (!is_plain && asked.method() == "GET")
+      range = internal::choose_range(asked.headers(), current, size);
     if (range && range->count == 0)
       return response::standard(416).with("Content-Range", "bytes */" + std::to_string(size));
     response reply =
@@ -293,7 +272,6 @@ class static_files {
   bool hidden_files_;
   bool precompressed_;
   headers caching_;
-  std::optional<dev_t> disk_;
 };
 
 }  // namespace rondo::http

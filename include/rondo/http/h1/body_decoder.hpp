@@ -39,9 +39,14 @@ class body_decoder {
     if (stage_ != stage::data) return {};
     const std::string_view content = input.substr(0, std::min<std::uint64_t>(most, remaining_));
     input.remove_prefix(content.size());
-    remaining_ -= content.size();
-    if (remaining_ == 0) stage_ = by_ == framing::kind::chunked ? stage::data_cr : stage::done;
+    skip(content.size());
     return content;
+  }
+
+  /// Counts up to `announced` bytes of content that have gone past the decoder.
+  void skip(std::size_t count) noexcept {
+    remaining_ -= count;
+    if (remaining_ == 0) stage_ = by_ == framing::kind::chunked ? stage::data_cr : stage::done;
   }
 
   /// Says that the input has ended in good order, which is how some bodies end.

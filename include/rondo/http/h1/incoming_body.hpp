@@ -9,6 +9,7 @@
 #include <rondo/http/h1/framing.hpp>
 #include <rondo/io/any_stream.hpp>
 #include <rondo/io/read_buffer.hpp>
+#include <rondo/net/tcp_stream.hpp>
 #include <string_view>
 
 namespace rondo::http::internal {
@@ -63,6 +64,16 @@ class incoming_body : public body_reader {
     has_let_go_ = true;
     on_ended();
     return 0;
+  }
+
+  std::size_t splice_content(lowlevel::splice_pipe& pipe) final {
+    if (announced() < lowlevel::splice_pipe::least || !input_.can_bypass()) return 0;
+    auto* const socket = input_.source().target<tcp_stream>();
+    const std::size_t count = socket != nullptr ? pipe.fill(*socket, announced()) : 0;
+    decoder_.skip(count);
+    decoded_ += count;
+    available();
+    return count;
   }
 
   std::string_view take(std::size_t most) final {

@@ -82,27 +82,30 @@ class response_parser {
   }
 
   // False if the field cannot be trusted, nor left out.
-  bool take_field(std::string_view line, internal::framing_fields& said) {
+  bool mend_field(std::string_view line, internal::framing_fields& said) {
     const std::size_t colon = line.find(':');
     if (colon == internal::npos ||
         line.find_first_of(std::string_view("\r\0", 2)) != internal::npos)
       return false;
-    field next{internal::trim(line.substr(0, colon)), internal::trim(line.substr(colon + 1))};
-    const bool is_length = internal::same_name(next.name, "content-length");
-    const bool is_coding = internal::same_name(next.name, "transfer-encoding");
+    const field next{internal::trim(line.substr(0, colon)), internal::trim(line.substr(colon + 1))};
     const bool usable = internal::is_token(next.name) && internal::value_chars.covers(next.value);
     if (!usable || next.name.size() != colon) {
       irregular_ = true;
-      if (is_length || is_coding) return false;
-      if (!usable) return true;
+      if (internal::same_name(next.name, "content-length") ||
+          internal::same_name(next.name, "transfer-encoding"))
+        return false;
     }
-    if (is_length && !is_new_length(next.value)) return true;
-    if (is_coding)
+    if (usable) keep_field(next, said);
+    return true;
+  }
+
+  void keep_field(field next, internal::framing_fields& said) {
+    if (internal::is_named(next.name, "content-length") && !is_new_length(next.value)) return;
+    if (internal::is_named(next.name, "transfer-encoding"))
       note_codings(next, said);
     else
       said.note(next);
-    head_.headers.add(next.name, next.value);
-    return true;
+    head_.headers.add_checked(next);
   }
 
   // The same length may stand several times, in one field or in more (RFC 9110 8.6).
@@ -132,9 +135,15 @@ class response_parser {
 
   errc parse_fields(std::string_view folded) {
     internal::framing_fields said;
+    // Most heads need no mending.
+    for (std::string_view rest = folded;
+         const std::optional<field> next = internal::take_field(rest); folded = rest) {
+      if (!rest.empty() && internal::blanks.has(rest.front())) break;
+      keep_field(*next, said);
+    }
     const std::string flat = unfold(folded);
     for (std::string_view lines = flat; !lines.empty();)
-      if (!take_field(internal::take_until(lines, '\n'), said)) return errc::bad_field;
+      if (!mend_field(internal::take_until(lines, '\n'), said)) return errc::bad_field;
     irregular_ = irregular_ || scanner_.saw_bare_lf();
     const bool leaves_http = head_.status == 101 || (method_ == "CONNECT" && head_.status < 300);
     head_.keep_alive = said.keep_alive(head_.minor_version) && !leaves_http && !irregular_;

@@ -96,12 +96,9 @@ class response_plan {
   /// More than the status line and all the fields that `write` adds.
   static constexpr std::size_t max_own_size = 256;
 
-  static bool has_special_fields(headers_view fields) noexcept {
-    for (const field each : fields)
-      for (const std::string_view name :
-           {"Content-Length", "Transfer-Encoding", "Connection", "Date", "Upgrade"})
-        if (same_name(each.name, name)) return true;
-    return false;
+  static bool has_special_fields(const headers& fields) noexcept {
+    return fields.contains("Content-Length") || fields.contains("Transfer-Encoding") ||
+           fields.contains("Connection") || fields.contains("Date") || fields.contains("Upgrade");
   }
 
   [[gnu::noinline]] std::optional<std::uint64_t> take_special_fields(response& reply) {

@@ -7,12 +7,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <rondo/base/clock.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/http/body_sink.hpp>
 #include <rondo/http/h1/body_encoder.hpp>
+#include <rondo/http/h1/send_backlog.hpp>
 #include <rondo/net/tcp_stream.hpp>
 #include <rondo/time/timeout.hpp>
 #include <string_view>
@@ -22,13 +24,15 @@ namespace rondo::http::internal {
 /// Sends a response's body on an HTTP/1.1 connection.
 class response_sink final : public body_sink {
  public:
-  /// It adds the bytes of content that it queues or sends to `taken`.
+  /// It adds the bytes of content that it queues or sends to `taken`, and sets `has_backlog` if the
+  /// next response must first await `drain_backlog`.
   response_sink(lowlevel::write_queue<any_stream>& output, framing body, delay write_timeout,
-                std::uint64_t& taken) noexcept
+                std::uint64_t& taken, bool& has_backlog) noexcept
       : output_(output),
         encoder_(output, body, "response"),
         write_timeout_(write_timeout),
-        taken_(taken) {}
+        taken_(taken),
+        has_backlog_(has_backlog) {}
 
   void append(std::string_view content) override {
     encoder_.append(content);
@@ -52,21 +56,25 @@ class response_sink final : public body_sink {
   [[nodiscard]] any_stream* direct_stream() const noexcept override { return &output_.sink(); }
 
   task<> append_direct(direct_writer& write, std::uint64_t count) override {
-    // Each slice has the whole write timeout.
-    constexpr std::uint64_t slice_size = std::uint64_t{256} * 1024;
-    const cork head_with_body(output_.sink());
+    auto* const socket = output_.sink().target<tcp_stream>();
+    const cork head_with_body(socket);
     encoder_.begin_direct(count);
     co_await output_.await_flushed();
-    for (std::uint64_t sent = 0; sent < count && !output_.failure(); sent += slice_size) {
-      const result<std::uint64_t> done = co_await as_result(
-          with_timeout(write_timeout_, write(sent, std::min(count - sent, slice_size))));
-      // These two are the file's fault, not the peer's.
-      if (done.error() == rondo::errc::unexpected_end || done.error() == std::errc::io_error)
-        throw error(done.error(), "send a file as a body");
-      if (done)
-        taken_ += *done;
-      else
-        output_.fail(done.error());
+    for (std::uint64_t sent = 0; sent < count && !output_.failure();) {
+      const bool may_grow = socket != nullptr && count - sent > least_slice;
+      const std::uint64_t slice =
+          std::min(count - sent, may_grow ? slice_for(*socket) : least_slice);
+      std::optional<backlog_allowance> allowance;
+      if (slice > least_slice) allowance.emplace(*socket);
+      has_backlog_ = allowance.has_value();
+      note_sent(co_await as_result(with_timeout(write_timeout_, write(sent, slice))));
+      allowance.reset();
+      sent += slice;
+      const bool is_last_write = sent == count && encoder_.is_complete();
+      if (!has_backlog_ || is_last_write || output_.failure()) continue;
+      const result<> drained = co_await drain_backlog(*socket, write_timeout_);
+      output_.fail(drained.error());
+      has_backlog_ = false;
     }
     expect(0);
     encoder_.end_direct();
@@ -74,12 +82,18 @@ class response_sink final : public body_sink {
   }
 
  private:
+  void note_sent(const result<std::uint64_t>& done) {
+    // These two are the file's fault, not the peer's.
+    if (done.error() == rondo::errc::unexpected_end || done.error() == std::errc::io_error)
+      throw error(done.error(), "send a file as a body");
+    taken_ += done.value_or(0);
+    output_.fail(done.error());
+  }
+
   /// While it lasts, bytes that do not fill a TCP packet wait for more.
   class cork {
    public:
-    explicit cork(const any_stream& stream) noexcept : socket_(stream.target<tcp_stream>()) {
-      set(1);
-    }
+    explicit cork(const tcp_stream* socket) noexcept : socket_(socket) { set(1); }
     cork(cork&&) = delete;
     ~cork() { set(0); }
 
@@ -96,6 +110,7 @@ class response_sink final : public body_sink {
   body_encoder encoder_;
   delay write_timeout_;
   std::uint64_t& taken_;
+  bool& has_backlog_;
 };
 
 }  // namespace rondo::http::internal

@@ -79,7 +79,8 @@ class server_connection final : public lowlevel::server::connection, private idl
     receive_.reset();
     if (received) {
       is_new_ = false;
-      return start(session::run(std::ref(peer_), std::move(received), shared_, upgraded_));
+      return start(
+          session::run(std::ref(peer_), std::move(received), shared_, upgraded_, has_backlog_));
     }
     if (owner().is_stopping()) return nullptr;
     if (failed || is_in_handshake()) {
@@ -139,6 +140,8 @@ class server_connection final : public lowlevel::server::connection, private idl
   }
 
   bool is_new_ = true;
+  /// See send_backlog.hpp.
+  bool has_backlog_ = false;
   service& shared_;
   Stream peer_;
   std::optional<receive_operation> receive_;

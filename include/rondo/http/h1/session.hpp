@@ -18,6 +18,7 @@
 #include <rondo/http/h1/request_parser.hpp>
 #include <rondo/http/h1/response_plan.hpp>
 #include <rondo/http/h1/response_sink.hpp>
+#include <rondo/http/h1/send_backlog.hpp>
 #include <rondo/http/h1/upgraded_connection.hpp>
 #include <rondo/http/request.hpp>
 #include <rondo/http/response.hpp>
@@ -42,12 +43,12 @@ class session final : private served_connection {
   /// True if the connection is idle. Otherwise it is over, unless `upgraded` has been set. For a
   /// whole request with a small response, it awaits nothing but the handler.
   static task<bool> run(any_stream stream, buffer first, service& shared,
-                        std::unique_ptr<upgraded_connection>& upgraded) {
-    session self(stream, std::move(first), shared);
+                        std::unique_ptr<upgraded_connection>& upgraded, bool& has_backlog) {
+    session self(stream, std::move(first), shared, has_backlog);
     std::exception_ptr interrupted;
     try {
       while (self.has_input()) {
-        if (!self.parse_head()) co_await self.await_head();
+        if (self.has_backlog_ || !self.parse_head()) co_await self.await_head();
         request* const asked = self.begin_request();
         if (asked == nullptr) break;
         try {
@@ -61,6 +62,7 @@ class session final : private served_connection {
         if (self.is_handing_over_) break;
         if (self.has_had_its_turn()) co_await low_priority();
       }
+      self.prepare_quick_close();
       if (!self.is_handing_over_ &&
           (!self.output_.try_flush() || !self.keep_alive_ || self.output_.failure()))
         co_await self.finish();
@@ -99,11 +101,12 @@ class session final : private served_connection {
     bool producer_failed = false;
   };
 
-  session(any_stream& stream, buffer first, service& shared) noexcept
+  session(any_stream& stream, buffer first, service& shared, bool& has_backlog) noexcept
       : served_connection(stream, shared),
         input_(stream, std::move(first)),
         output_(stream, shared.options.write_timeout),
-        parser_(shared.options.max_head) {}
+        parser_(shared.options.max_head),
+        has_backlog_(has_backlog) {}
 
   // Reading a request.
 
@@ -118,6 +121,13 @@ class session final : private served_connection {
   }
 
   task<> await_head() {
+    if (std::exchange(has_backlog_, false)) {
+      const result<> drained =
+          co_await drain_backlog(*peer_.target<tcp_stream>(), shared_.options.write_timeout);
+      output_.fail(drained.error());
+      keep_alive_ = drained.has_value();
+      if (!keep_alive_ || parse_head()) co_return;
+    }
     memory_budget::share held(budget());
     input_.trim();
     const time_point end = shared_.options.head_timeout.after(now());
@@ -178,6 +188,7 @@ class session final : private served_connection {
         plan_.has_body && !reply.is_streamed() && reply.body().size() <= output_.room();
     plan_.write(reply, fits ? reply.body() : std::string_view(), output_);
     keep_alive_ = plan_.keep_alive;
+    was_last_request_ = !parser_.head().keep_alive && current_->body.length() == 0 && fits;
     current_->is_answered = true;
     current_->has_unsent = (plan_.has_body && !fits) || reply.has_tunnel();
     current_->content_taken = fits ? reply.body().size() : 0;
@@ -263,7 +274,8 @@ class session final : private served_connection {
   }
 
   task<> send_body() {
-    response_sink sink(output_, plan_.body, shared_.options.write_timeout, current_->content_taken);
+    response_sink sink(output_, plan_.body, shared_.options.write_timeout, current_->content_taken,
+                       has_backlog_);
     is_cut_short_ = plan_.body.by == framing::kind::until_close;
     output_.flush_soon();
     try {
@@ -319,6 +331,18 @@ class session final : private served_connection {
     std::rethrow_exception(cause);
   }
 
+  // A client that asked for the close sends no more (RFC 9112 9.6). If its response fits the first
+  // congestion window, that can share a packet with the FIN, and there is nothing to linger for.
+  void prepare_quick_close() {
+    constexpr std::size_t first_window = 14'000;
+    if (!was_last_request_ || !input_.empty() || output_.empty() || output_.is_flushing() ||
+        output_.size() > first_window)
+      return;
+    auto* const socket = peer_.target<tcp_stream>();
+    closes_quickly_ = socket != nullptr && socket->is_open();
+    if (closes_quickly_) socket->set_option(IPPROTO_TCP, TCP_CORK, 1);
+  }
+
   task<> finish() {
     co_await output_.await_flushed();
     if (output_.failure()) {
@@ -337,6 +361,7 @@ class session final : private served_connection {
     const delay silence =
         shared_.server.drain().requested() ? options.drain_grace : delay(std::chrono::seconds(2));
     result<> going = co_await as_result(with_deadline(end, output_.sink().shutdown()));
+    if (closes_quickly_ && !peer_.has_input()) co_return;
     while (going && !input_.ended() && now() < end) {
       input_.consume(input_.size());
       input_.trim();
@@ -359,11 +384,15 @@ class session final : private served_connection {
   std::optional<current_request> current_;
   response_plan plan_;
   std::optional<time_point> turn_end_;
+  bool& has_backlog_;
   /// Whether another request may follow.
   bool keep_alive_ = true;
   /// The client must see a reset, because it could not tell a close from a proper end.
   bool is_cut_short_ = false;
   bool is_handing_over_ = false;
+  /// The client asked for the close, in a request with no body, and the response was queued whole.
+  bool was_last_request_ = false;
+  bool closes_quickly_ = false;
 };
 
 }  // namespace rondo::http::internal

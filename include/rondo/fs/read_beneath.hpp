@@ -1,0 +1,91 @@
+#pragma once
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <optional>
+#include <rondo/base/buffer.hpp>
+#include <rondo/fs/cached_lookup.hpp>
+#include <rondo/fs/hot_files.hpp>
+#include <rondo/fs/open_beneath.hpp>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace rondo {
+
+namespace lowlevel {
+
+/// A regular file has either a descriptor, or all of its `bytes`.
+struct loaded_file : found_file {
+  buffer bytes;
+};
+
+}  // namespace lowlevel
+
+namespace detail {
+
+/// `flags` are those of `preadv2`. False if the bytes could not all be read.
+inline bool read_whole(int fd, lowlevel::loaded_file& file, int flags) {
+  const std::size_t size = file.status.stx_size;
+  const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
+  if (std::cmp_not_equal(::preadv2(fd, &into, 1, 0, flags), size)) return false;
+  file.bytes.commit(size);
+  return true;
+}
+
+/// `file` has the status that `lookup` has just given.
+inline bool load_in_place(const cached_lookup& lookup, std::size_t most,
+                          lowlevel::loaded_file& file) {
+  if (!S_ISREG(file.status.stx_mode)) return false;
+  const bool is_small = file.status.stx_size <= most;
+  hot_files& hot = loop_local<hot_files>::get();
+  if (const int kept = is_small ? hot.find(file.status) : -1; kept >= 0)
+    return read_whole(kept, file, RWF_NOWAIT);
+  file.descriptor = lookup.open(O_RDONLY | O_NONBLOCK | O_NOCTTY);
+  struct statx opened{};
+  if (!stat_if_local(file.descriptor.get(), status_fields, opened) ||
+      !is_same_version(opened, file.status))
+    return false;
+  if (!is_small) return true;
+  if (!read_whole(file.descriptor.get(), file, RWF_NOWAIT)) return false;
+  hot.offer(file.status, std::move(file.descriptor));
+  return true;
+}
+
+}  // namespace detail
+
+namespace lowlevel {
+
+/// `open_beneath`, which also reads a file of up to `most` bytes. It blocks.
+inline loaded_file load_beneath(const fs::path& root, const fs::path& relative, std::size_t most) {
+  loaded_file file{open_beneath(root, relative), {}};
+  const bool is_small = S_ISREG(file.status.stx_mode) && file.status.stx_size <= most;
+  if (file.descriptor && is_small && detail::read_whole(file.descriptor.get(), file, 0))
+    file.descriptor.reset();
+  return file;
+}
+
+/// The same for a regular file, on the loop's thread. False if that might have to wait.
+inline bool load_beneath_if_cached(const fs::path& root, const std::string& relative,
+                                   std::size_t most, loaded_file& file) {
+  using detail::cached_lookup;
+  file = {};
+  // With no link on the way, a path cannot leave the root, and one lookup does for both.
+  buffer whole;
+  whole.append_all(root.native(), "/", relative, std::string_view("\0", 1));
+  const cached_lookup direct{.path = whole.data(), .rules = cached_lookup::no_symlinks};
+  errno = 0;
+  if (direct.stat(file.status)) return detail::load_in_place(direct, most, file);
+  if (errno != ELOOP) return false;
+  const unique_fd folder = cached_lookup{root.c_str()}.open(O_PATH | O_DIRECTORY);
+  const cached_lookup inside{relative.c_str(), folder.get(), cached_lookup::beneath};
+  return folder && inside.stat(file.status) && detail::load_in_place(inside, most, file);
+}
+
+}  // namespace lowlevel
+
+}  // namespace rondo
