@@ -2,7 +2,11 @@ micro = executable('micro', 'micro.cpp', dependencies: rondo_dep, build_by_defau
 foreach name : ['echo_per_core', 'fetch', 'many_routes', 'web']
   executable(name, name + '.cpp', dependencies: rondo_dep, build_by_default: false)
 endforeach
+growth = executable('growth', 'growth.cpp', build_by_default: false,
+                    dependencies: [rondo_dep, dependency('zlib', required: false, disabler: true)])
 foreach backend : ['io_uring', 'epoll']
+  benchmark(f'growth on @backend@', growth, env: {'RONDO_BACKEND': backend}, verbose: true,
+            timeout: 300)
   foreach workload : ['await', 'spawn', 'yield', 'channel', 'sleep', 'refresh', 'pool', 'file']
     benchmark(f'@workload@ on @backend@', micro, args: workload, env: {'RONDO_BACKEND': backend},
               verbose: true)

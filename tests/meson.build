@@ -31,6 +31,7 @@ units = {
     'http': ['http/client', 'http/message', 'http/server'],
     'connectors': ['http/connector'],
     'counts': ['backend/counts'],
+    'fast_paths': ['http/fast_path'],
     'tls': ['tls/tls'],
   },
   'web': {
@@ -38,13 +39,14 @@ units = {
     'websocket': ['websocket/connection', 'websocket/frame'],
     'faults': ['faults/faults'],
   },
-'io': {
+  'io': {
     'backend': ['backend/backend', 'backend/parity'],
     'older_kernels': ['backend/older_kernels'],
     'descriptors': ['io/descriptors'],
     'lowlevel': ['lowlevel/extension'],
-    'fs': ['fs/destination', 'fs/file', 'fs/folder', 'fs/send_file'],
+    'fs': ['fs/destination', 'fs/file', 'fs/folder', 'fs/in_place', 'fs/send_file'],
     'net': ['net/cancel', 'net/serve', 'net/tcp'],
+    'splice': ['net/splice'],
     'udp_unix_dns': ['net/dns', 'net/udp_unix'],
     'os': ['os/process', 'os/shutdown', 'os/signal'],
   },
@@ -113,7 +115,8 @@ endforeach
 # The linker sends these calls to faults/, which counts them and can make them go wrong.
 wrapped = ['_Znwm', '__cxa_throw', 'accept4', 'epoll_create1', 'epoll_ctl', 'epoll_wait', 'eventfd',
            'fcntl64', 'inotify_init1', 'io_uring_queue_init_params', 'open64', 'openat64', 'opendir',
-           'pipe2', 'recv', 'send', 'sendfile64', 'sendmsg', 'socket', 'socketpair', 'syscall']
+           'pipe2', 'recv', 'send', 'sendfile64', 'sendmsg', 'socket', 'socketpair', 'splice',
+           'syscall']
 rondo_test = executable(
   'rondo_test', sources,
   'faults/injector.cpp', 'faults/kernel.cpp', 'faults/shortage.cpp',

@@ -338,7 +338,7 @@ TEST_CASE("a file call at the limit on threads says so") {
     test::become_ordinary_user();
     const rlimit none{.rlim_cur = 0, .rlim_max = 0};
     ::setrlimit(RLIMIT_NPROC, &none);
-    rondo::run([] { return rondo::fs::stat("/"); });
+    rondo::run([] { return rondo::fs::stat("/proc"); });
   });
   CHECK(ran.output == "start a thread for pool rondo-files: Resource temporarily unavailable\n");
 }

@@ -100,6 +100,8 @@ inline ration descriptors;
 struct counts {
   long allocations = 0;
   long system_calls = 0;
+  long exceptions = 0;
+  std::size_t spliced_bytes = 0;
 };
 
 /// This thread's allocations, and its calls that move bytes or wait.

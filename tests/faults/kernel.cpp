@@ -1,5 +1,6 @@
 // The linker sends the backends' system calls here, where those on stream sockets may go wrong.
 
+#include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
@@ -17,6 +18,7 @@ WRAPPED(recv)
 WRAPPED(send)
 WRAPPED(sendmsg)
 WRAPPED(sendfile64)
+WRAPPED(splice)
 WRAPPED(accept4)
 WRAPPED(epoll_ctl)
 WRAPPED(epoll_wait)
@@ -124,6 +126,13 @@ ssize_t __wrap_sendmsg(int fd, const msghdr* message, int flags) {
 ssize_t __wrap_sendfile64(int to, int from, off64_t* at, std::size_t size) noexcept {
   return garble(to, size, short_write,
                 [=](auto most) { return __real_sendfile64(to, from, at, most); });
+}
+
+ssize_t __wrap_splice(int from, off64_t* from_at, int to, off64_t* to_at, std::size_t size,
+                      unsigned flags) noexcept {
+  const ssize_t count = __real_splice(from, from_at, to, to_at, size, flags);
+  if (count > 0) faults::so_far.spliced_bytes += static_cast<std::size_t>(count);
+  return count;
 }
 
 int __wrap_accept4(int fd, sockaddr* peer, socklen_t* size, int flags) {

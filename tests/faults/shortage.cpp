@@ -9,6 +9,13 @@
 
 #include "faults.hpp"
 
+extern "C" [[noreturn]] void __real___cxa_throw(void* thrown, void* type, void (*destroy)(void*));
+extern "C" [[noreturn, gnu::visibility("default")]] void __wrap___cxa_throw(
+    void* thrown, void* type, void (*destroy)(void*)) {
+  ++faults::so_far.exceptions;
+  __real___cxa_throw(thrown, type, destroy);
+}
+
 extern "C" void* __real__Znwm(std::size_t size);
 extern "C" [[gnu::visibility("default")]] void* __wrap__Znwm(std::size_t size) {
   ++faults::so_far.allocations;

@@ -2,6 +2,7 @@
 #include <functional>
 #include <rondo/rondo.hpp>
 
+#include "faults/faults.hpp"
 #include "support/child.hpp"
 #include "support/sockets.hpp"
 #include "support/test.hpp"
@@ -12,8 +13,6 @@ using test::outcome_of;
 using test::value_after;
 
 namespace {
-
-std::atomic<int> exceptions_thrown = 0;
 
 task<> fail_when_cancelled(const char* what) {
   co_await outcome_of(rondo::sleep(1h));
@@ -34,13 +33,6 @@ task<test::trace> failures_of(T awaited) {
 }
 
 }  // namespace
-
-extern "C" [[noreturn]] void __real___cxa_throw(void* thrown, void* type, void (*destroy)(void*));
-extern "C" [[noreturn, gnu::visibility("default")]] void __wrap___cxa_throw(
-    void* thrown, void* type, void (*destroy)(void*)) {
-  ++exceptions_thrown;
-  __real___cxa_throw(thrown, type, destroy);
-}
 
 VIRTUAL_TEST("when_all runs tasks and operations at once and keeps their order") {
   const auto start = now();
@@ -143,14 +135,14 @@ LOOP_TEST("a single operation that loses, times out or fails costs no exception"
   auto pair = co_await test::connect_pair();
   const rondo::channel<int> empty(0);
   const std::uint16_t gone = test::listen_on_loopback().local_address().port();
-  const int before = exceptions_thrown;
+  const long before = faults::so_far.exceptions;
   co_await rondo::when_any(rondo::immediate(), empty.receive(), pair.server.receive(),
                            rondo::sleep(1h));
   const auto timed = co_await rondo::as_result(rondo::with_timeout(1ms, pair.server.receive()));
   const auto refused = co_await rondo::as_result(rondo::tcp_stream::connect("127.0.0.1", gone));
-  CHECK((!timed && !refused && exceptions_thrown == before));
+  CHECK((!timed && !refused && faults::so_far.exceptions == before));
   co_await outcome_of(rondo::with_timeout(1ms, empty.receive()));
-  CHECK(exceptions_thrown > before);
+  CHECK(faults::so_far.exceptions > before);
 }
 
 VIRTUAL_TEST("a group waits for its children, including those that children spawn") {

@@ -225,3 +225,23 @@ TEST_CASE("timers that follow hard on the last one share a wake-up") {
     CHECK(queue->wake_time() == wake);
   }
 }
+
+VIRTUAL_TEST("with_delay begins its task after the pause, and never if it is cancelled first") {
+  int begun = 0;
+  const auto fallback = [&begun]() -> task<int> {
+    ++begun;
+    co_return co_await test::value_after(1s, 2);
+  };
+  const rondo::time_point start = now();
+  auto first =
+      co_await rondo::when_any(test::value_after(1s, 1), rondo::with_delay(2s, fallback()));
+  CHECK((std::get<0>(first) == 1 && begun == 0 && now() == start + 1s));
+  auto second =
+      co_await rondo::when_any(test::value_after(9s, 1), rondo::with_delay(2s, fallback()));
+  CHECK((std::get<1>(second) == 2 && begun == 1 && now() == start + 4s));
+  const auto late =
+      co_await outcome_of(rondo::with_timeout(2500ms, rondo::with_delay(2s, fallback())));
+  CHECK((late.code == errc::timed_out && begun == 2));
+  const auto failed = co_await outcome_of(rondo::with_delay(1s, test::fail_after(1s, "broken")));
+  CHECK(failed.what == "broken");
+}

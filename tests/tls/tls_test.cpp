@@ -78,14 +78,19 @@ task<std::string> answer_and_listen(rondo::tcp_listener& listener, tls::server_c
   co_return co_await test::read_to_end(peer);
 }
 
-/// Has later connections offer `session`, which rondo's client never does by itself.
-void offer_session(const tls::client_context& client, SSL_SESSION* session) {
-  SSL_CTX_set_app_data(client.native_handle(), session);
-  ::SSL_CTX_set_info_callback(client.native_handle(), [](const SSL* ssl, int where, int) {
-    if (where != SSL_CB_HANDSHAKE_START) return;
-    void* const offered = SSL_CTX_get_app_data(::SSL_get_SSL_CTX(ssl));
-    ::SSL_set_session(const_cast<SSL*>(ssl), static_cast<SSL_SESSION*>(offered));
-  });
+/// Whether a new connection to the listener resumed a session. It reads the server's tickets.
+task<bool> resumes(rondo::tcp_listener& listener, tls::client_context client,
+                   tls::server_context server, const char* host = "site.test") {
+  tcp_stream socket = co_await tcp_stream::connect(listener.local_address());
+  tcp_stream accepted = co_await listener.accept();
+  auto ends = co_await rondo::when_all(tls::connect(std::move(socket), host, client),
+                                       tls::accept(std::move(accepted), server));
+  co_await std::get<1>(ends).write("hello");
+  co_await std::get<0>(ends).receive();
+  CHECK(std::get<0>(ends).is_resumed() == std::get<1>(ends).is_resumed());
+  CHECK(std::get<0>(ends).peer_subject() == "CN=site");
+  if (host == std::string("site.test")) CHECK(std::get<1>(ends).server_name() == host);
+  co_return std::get<0>(ends).is_resumed();
 }
 
 std::string url_of(const rondo::tcp_listener& listener) {
@@ -186,14 +191,23 @@ LOOP_TEST("the server's name picks the certificate, which can be swapped while s
   CHECK(received == "still open");
 }
 
-LOOP_TEST("a resumed TLS 1.2 session keeps the server's name") {
-  const authority ca;
-  SSL_CTX_set_max_proto_version(ca.client.native_handle(), TLS1_2_VERSION);
-  const secured first = co_await shake(ca.client, ca.server);
-  offer_session(ca.client, ::SSL_get_session(first.client.native_handle()));
-  const secured second = co_await shake(ca.client, ca.server);
-  REQUIRE(::SSL_session_reused(second.server.native_handle()) == 1);
-  CHECK(second.server.server_name() == "site.test");
+LOOP_TEST("a client resumes a session only with the same host and port, and the name is kept") {
+  for (const long most : {TLS1_2_VERSION, TLS1_3_VERSION}) {
+    const authority ca;
+    const tls::client_context forgetful({.ca_pem = ca.pem, .resume_sessions = false});
+    SSL_CTX_set_max_proto_version(ca.server.native_handle(), most);
+    auto listener = test::listen_on_loopback();
+    auto elsewhere = test::listen_on_loopback();
+    std::string resumed;
+    const auto note = [&resumed](bool was) { resumed += was ? 'y' : 'n'; };
+    for (int round = 0; round < 4; ++round) note(co_await resumes(listener, ca.client, ca.server));
+    note(co_await resumes(elsewhere, ca.client, ca.server));
+    note(co_await resumes(listener, ca.client, ca.server, "127.0.0.1"));
+    for (int round = 0; round < 2; ++round) note(co_await resumes(listener, forgetful, ca.server));
+    CHECK(resumed == "nyyynnnn");
+    const auto wrong = co_await outcome_of(resumes(listener, ca.client, ca.server, "other.test"));
+    CHECK(wrong.code == refused_as(X509_V_ERR_HOSTNAME_MISMATCH));
+  }
 }
 
 LOOP_TEST("ALPN agrees on the server's favourite, or refuses") {

@@ -19,8 +19,6 @@ class timer_entry : public list_hook<timer_entry> {
   [[nodiscard]] time_point due() const noexcept { return due_; }
   [[nodiscard]] bool armed() const noexcept { return linked(); }
   void disarm() noexcept { unlink(); }
-  /// Reading the clock waits for earlier loads, so a cache miss after it would overlap with none.
-  void prefetch() const noexcept { __builtin_prefetch(&turn_, 1); }
 
  protected:
   timer_entry() noexcept = default;

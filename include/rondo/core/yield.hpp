@@ -23,7 +23,7 @@ class phase_wait : public operation, public ref_control<phase_wait> {
 
   [[nodiscard]] bool keeps_alive() const noexcept override { return counted_; }
 
-  void enqueue() noexcept {
+  [[gnu::always_inline]] void enqueue() noexcept {
     phase_queue& queue = loop().queue_for(phase_);
     queue.waiting.push_back(*this);
     counted_ = ref_;

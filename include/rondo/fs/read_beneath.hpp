@@ -28,11 +28,13 @@ struct loaded_file : found_file {
 
 namespace detail {
 
-/// `flags` are those of `preadv2`. False if the bytes could not all be read.
-inline bool read_whole(int fd, lowlevel::loaded_file& file, int flags) {
+/// False if the bytes could not all be read.
+inline bool read_whole(int fd, lowlevel::loaded_file& file, bool may_wait) {
   const std::size_t size = file.status.stx_size;
   const iovec into{.iov_base = file.bytes.prepare(size).data(), .iov_len = size};
-  if (std::cmp_not_equal(::preadv2(fd, &into, 1, 0, flags), size)) return false;
+  const ssize_t count =
+      may_wait ? ::preadv(fd, &into, 1, 0) : ::preadv2(fd, &into, 1, 0, RWF_NOWAIT);
+  if (std::cmp_not_equal(count, size)) return false;
   file.bytes.commit(size);
   return true;
 }
@@ -44,14 +46,14 @@ inline bool load_in_place(const cached_lookup& lookup, std::size_t most,
   const bool is_small = file.status.stx_size <= most;
   hot_files& hot = loop_local<hot_files>::get();
   if (const int kept = is_small ? hot.find(file.status) : -1; kept >= 0)
-    return read_whole(kept, file, RWF_NOWAIT);
+    return read_whole(kept, file, false);
   file.descriptor = lookup.open(O_RDONLY | O_NONBLOCK | O_NOCTTY);
   struct statx opened{};
   if (!stat_if_local(file.descriptor.get(), status_fields, opened) ||
       !is_same_version(opened, file.status))
     return false;
   if (!is_small) return true;
-  if (!read_whole(file.descriptor.get(), file, RWF_NOWAIT)) return false;
+  if (!read_whole(file.descriptor.get(), file, false)) return false;
   hot.offer(file.status, std::move(file.descriptor));
   return true;
 }
@@ -64,7 +66,7 @@ namespace lowlevel {
 inline loaded_file load_beneath(const fs::path& root, const fs::path& relative, std::size_t most) {
   loaded_file file{open_beneath(root, relative), {}};
   const bool is_small = S_ISREG(file.status.stx_mode) && file.status.stx_size <= most;
-  if (file.descriptor && is_small && detail::read_whole(file.descriptor.get(), file, 0))
+  if (file.descriptor && is_small && detail::read_whole(file.descriptor.get(), file, true))
     file.descriptor.reset();
   return file;
 }

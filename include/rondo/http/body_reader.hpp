@@ -45,7 +45,8 @@ class body_reader {
 
   /// Gives the rest without waiting, if the head gave its length and all of it has arrived.
   [[nodiscard]] std::optional<buffer> try_read_all() {
-    if (!length() || !can_read_now() || (has_content() ? available() : 0) < announced() || failure_)
+    if (!length() || announced() > max_body_ || !can_read_now() ||
+        (has_content() ? available() : 0) < announced() || failure_)
       return std::nullopt;
     std::optional<buffer> rest(std::in_place);
     while (has_content()) take_into(*rest);

@@ -7,6 +7,7 @@
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/error.hpp>
+#include <rondo/core/as_result.hpp>
 #include <rondo/core/async_invoke.hpp>
 #include <rondo/core/ref_control.hpp>
 #include <rondo/core/task.hpp>
@@ -49,6 +50,8 @@ class any_stream : public detail::ref_control<any_stream> {
 
   task<std::size_t> read(mutable_bytes into) { return present("read").read(*this, into); }
   task<buffer> receive() { return present("read").receive(*this); }
+  /// `as_result(receive())`, but a socket's failure is not even thrown on the way.
+  task<result<buffer>> receive_result() { return present("read").receive_result(*this); }
   task<> write(const_bytes bytes) { return present("write").write(*this, bytes); }
   task<> shutdown() { return present("shutdown").shutdown(*this); }
 
@@ -103,6 +106,7 @@ class any_stream : public detail::ref_control<any_stream> {
    public:
     virtual task<std::size_t> read(any_stream& self, mutable_bytes into) const = 0;
     virtual task<buffer> receive(any_stream& self) const = 0;
+    virtual task<result<buffer>> receive_result(any_stream& self) const = 0;
     virtual task<> write(any_stream& self, const_bytes bytes) const = 0;
     virtual task<> shutdown(any_stream& self) const = 0;
     virtual std::size_t try_write(void* held, const_bytes bytes) const = 0;
@@ -123,6 +127,12 @@ class any_stream : public detail::ref_control<any_stream> {
     }
     task<buffer> receive(any_stream& self) const override {
       return erase(self, rondo::receive(get(self.stream_)));
+    }
+    task<result<buffer>> receive_result(any_stream& self) const override {
+      if constexpr (IsOwned)
+        return detail::to_task(as_result(self.waits_->guard(rondo::receive(get(self.stream_)))));
+      else
+        return detail::to_task(as_result(rondo::receive(get(self.stream_))));
     }
     task<> write(any_stream& self, const_bytes bytes) const override {
       return erase(self, get(self.stream_).write(bytes));

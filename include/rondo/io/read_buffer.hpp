@@ -97,7 +97,10 @@ class read_buffer {
       co_await changed_.wait("wait for input");
     } else if (!ended_) {
       const receiving_scope mine(*this);
-      add_or_end(co_await as_result(receive()));
+      if constexpr (requires { source_->receive_result(); })
+        add_or_end(co_await intact_source().receive_result());
+      else
+        add_or_end(co_await as_result(receive()));
     }
   }
 

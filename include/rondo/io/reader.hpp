@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstring>
 #include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
@@ -76,7 +77,7 @@ class reader_state final : public ref_counted {
     std::size_t searched = 0;
     for (bool more = true; more; more = held.add(co_await next_bytes())) {
       const std::size_t end =
-          is_line ? held.view().find('\n', searched) : held.view().find(delimiter, searched);
+          is_line ? held.view().find('\n', searched) : find(delimiter, searched);
       if (end != std::string_view::npos)
         co_return record{*this, measure(end, is_line), end + delimiter.size()};
       searched = held.size() - std::min(held.size(), delimiter.size() - 1);
@@ -101,6 +102,17 @@ class reader_state final : public ref_counted {
 
   static std::string describe(const char* what, std::size_t count) {
     return std::string(what) + ' ' + std::to_string(count) + " bytes";
+  }
+
+  // Unlike `string_view::find`, this stays fast on input that is full of the delimiter's first
+  // byte.
+  [[nodiscard]] std::size_t find(std::string_view delimiter, std::size_t start) const noexcept {
+    const std::string_view all = held.view();
+    const void* const found = all.empty() ? nullptr
+                                          : ::memmem(all.data() + start, all.size() - start,
+                                                     delimiter.data(), delimiter.size());
+    return found != nullptr ? static_cast<std::size_t>(static_cast<const char*>(found) - all.data())
+                            : std::string_view::npos;
   }
 
   void require_usable() const {

@@ -23,7 +23,8 @@ class writer_state final : public ref_counted {
   writer_state(Stream& sink, std::size_t capacity) : held(sink), capacity_(capacity) {}
 
   task<> write(share /*self*/, const_bytes bytes) {
-    const permit turn = co_await turns_.lock();
+    permit turn;
+    if (turns_.is_locked() || held.size() + bytes.size() > capacity_) turn = co_await turns_.lock();
     if (held.size() + bytes.size() > capacity_) co_await send_held();
     require_usable();
     if (bytes.size() > capacity_)

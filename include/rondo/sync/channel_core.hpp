@@ -80,20 +80,16 @@ class channel_core {
   [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
-  send_status try_send(T& message) {
+  [[gnu::always_inline]] send_status try_send(T& message) {
     if (closed_) return send_status::closed;
-    if (!receivers_.empty()) {
-      receivers_.front().message.emplace(std::move(message));
-      receivers_.pop_front()->on_served(false, nullptr);
-      return send_status::sent;
-    }
+    if (!receivers_.empty()) return hand_to_receiver(message);
     if (queue_.size() == capacity_) return send_status::full;
     queue_.push(std::move(message));
     return send_status::sent;
   }
 
   /// False if a receiver would have to wait.
-  bool try_receive(std::optional<T>& into) {
+  [[gnu::always_inline]] bool try_receive(std::optional<T>& into) {
     if (!queue_.empty()) {
       into.emplace(std::move(queue_[0]));
       queue_.pop();
@@ -113,7 +109,13 @@ class channel_core {
   }
 
  private:
-  bool accept_next(std::invocable<T&> auto take) noexcept {
+  send_status hand_to_receiver(T& message) {
+    receivers_.front().message.emplace(std::move(message));
+    receivers_.pop_front()->on_served(false, nullptr);
+    return send_status::sent;
+  }
+
+  [[gnu::noinline]] bool accept_next(std::invocable<T&> auto take) noexcept {
     while (channel_sender<T>* const sender = senders_.pop_front()) {
       try {
         take(sender->message());

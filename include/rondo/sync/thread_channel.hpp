@@ -59,10 +59,12 @@ class [[nodiscard]] thread_channel_operation final : public operation,
 
  private:
   bool start() override {
-    mailbox_ = loop().mail();
-    keep_alive(ref_);
     const std::lock_guard guard(shared_->mutex);
-    if (!shared_->serve(static_cast<Waiter&>(*this), refused_)) return false;
+    if (!shared_->serve(static_cast<Waiter&>(*this), refused_)) {
+      mailbox_ = loop().mail();
+      keep_alive(ref_);
+      return false;
+    }
     if (refused_) set_error(errc::closed);
     return true;
   }
@@ -108,7 +110,8 @@ class blocked_waiter final : public Waiter {
   template <std::move_constructible T>
   bool wait_on(locked_channel<T>& shared) {
     std::unique_lock guard(shared.mutex);
-    if (!shared.serve(*this, refused_)) served_.wait(guard, [this] { return !this->linked(); });
+    if (!shared.serve(*this, refused_))
+      served_.emplace().wait(guard, [this] { return !this->linked(); });
     if (thrown_) std::rethrow_exception(thrown_);
     return !refused_;
   }
@@ -117,10 +120,11 @@ class blocked_waiter final : public Waiter {
   void on_served(bool refused, std::exception_ptr thrown) noexcept override {
     refused_ = refused;
     thrown_ = std::move(thrown);
-    served_.notify_one();
+    served_->notify_one();
   }
 
-  std::condition_variable served_;
+  /// Made only if there is a wait.
+  std::optional<std::condition_variable> served_;
   std::exception_ptr thrown_;
   bool refused_ = false;
 };

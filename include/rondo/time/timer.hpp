@@ -33,8 +33,6 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
   [[nodiscard]] bool has_ref() const noexcept { return ref_; }
 
   void refresh() {
-    prefetch();
-    __builtin_prefetch(&cancelled_, 1);
     scheduler& host = scheduler::current();
     claim();
     if (cancelled_) return;

@@ -31,17 +31,18 @@ class frame_reader {
 
   /// True if the read finished at once. Otherwise `owner` is notified. Then call `end_read`.
   bool begin_read(any_stream& stream, lowlevel::waiter& owner) {
-    return read_.emplace(stream.receive()).begin(owner, false);
+    return read_.emplace(stream.receive_result()).begin(owner, false);
   }
 
-  /// False if the stream has ended, or the read was cancelled. It throws what the read did.
-  bool end_read() {
-    buffer received = read_->succeeded() ? read_->value() : buffer();
+  /// Gives false if the stream has ended, or the read was cancelled. It throws what the read did.
+  result<bool> end_read() {
+    result<buffer> received = read_->succeeded() ? read_->value() : buffer();
     const std::exception_ptr failure = read_->failed() ? read_->failure() : nullptr;
     read_.reset();
     if (failure) std::rethrow_exception(failure);
-    if (!received) return false;
-    input_.append(std::move(received));
+    if (!received) return result<bool>::failure(received.error());
+    if (received->empty()) return false;
+    input_.append(std::move(*received));
     return true;
   }
 
@@ -104,7 +105,7 @@ class frame_reader {
   static constexpr int frames_per_turn = 200;
   static constexpr std::chrono::seconds message_time{30};
 
-  std::optional<lowlevel::operation_of<task<buffer>>> read_;
+  std::optional<lowlevel::operation_of<task<result<buffer>>>> read_;
   buffer input_;
   frame_parser parser_;
   http::memory_budget::share share_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <deque>
 #include <iterator>
+#include <map>
 #include <memory>
 #include <optional>
 #include <rondo/base/error.hpp>
@@ -40,18 +41,23 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
   /// The one that was used last, or null.
   [[nodiscard]] connection_ptr take(const std::string& origin) {
     while (true) {
-      const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), origin, &entry::origin);
-      if (found == idle_.rend()) return nullptr;
-      connection_ptr connection = std::move(found->connection);
-      idle_.erase(std::next(found).base());
+      auto found = idle_.upper_bound(origin);
+      if (found == idle_.begin() || (--found)->first != origin) return nullptr;
+      connection_ptr connection = std::move(found->second.connection);
+      idle_.erase(found);
       if (connection->is_quiet()) return connection;
     }
   }
 
   void keep(std::string origin, connection_ptr connection) {
     connection->input().trim();
-    idle_.push_back({std::move(origin), std::move(connection), options.idle_timeout.after(now())});
-    if (idle_.size() > options.max_idle_connections) idle_.pop_front();
+    const auto place = idle_.emplace(std::move(origin), entry());
+    entry& added = place->second;
+    added.connection = std::move(connection);
+    added.expiry = options.idle_timeout.after(now());
+    added.place = place;
+    by_age_.push_back(added);
+    if (idle_.size() > options.max_idle_connections) idle_.erase(by_age_.front().place);
     if (!std::exchange(sweeping_, true)) sweeper_ = spawn_background(sweep, this->weak_from_this());
   }
 
@@ -84,10 +90,10 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
   semaphore turns;
 
  private:
-  struct entry {
-    std::string origin;
+  struct entry : lowlevel::list_hook<entry> {
     connection_ptr connection;
     time_point expiry;
+    typename std::multimap<std::string, entry>::iterator place;
   };
 
   struct parked_turn {
@@ -120,10 +126,11 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
                                           time_point moment) {
     const std::shared_ptr<connection_pool> self = pool.lock();
     if (!self) return std::nullopt;
-    while (!self->idle_.empty() && self->idle_.front().expiry <= moment) self->idle_.pop_front();
+    while (!self->idle_.empty() && self->by_age_.front().expiry <= moment)
+      self->idle_.erase(self->by_age_.front().place);
     self->sweeping_ = !self->idle_.empty();
     if (!self->sweeping_) return std::nullopt;
-    return self->idle_.front().expiry;
+    return self->by_age_.front().expiry;
   }
 
   static task<> sweep(std::weak_ptr<connection_pool> pool) {
@@ -137,8 +144,9 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
   }
 
   connector dial_;
-  /// Oldest first.
-  std::deque<entry> idle_;
+  /// By origin. Within one, and in `by_age_`, the oldest comes first.
+  std::multimap<std::string, entry> idle_;
+  lowlevel::intrusive_list<entry> by_age_;
   std::deque<parked_turn> parked_;
   job<> parking_timer_;
   job<> sweeper_;
