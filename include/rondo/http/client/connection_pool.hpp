@@ -13,6 +13,7 @@
 #include <rondo/http/client/options.hpp>
 #include <rondo/http/h1/client_connection.hpp>
 #include <rondo/http/url.hpp>
+#include <rondo/lowlevel/operation.hpp>
 #include <rondo/net/connector.hpp>
 #include <rondo/sync/semaphore.hpp>
 #include <rondo/time/sleep.hpp>
