@@ -83,7 +83,9 @@ rondo::task<> relay_body(http::body_writer& body, http::client_response answer,
 }
 
 http::response pass_on_body(http::client_response answer, http::request& request) {
-  std::optional<rondo::buffer> whole = answer.body().try_read_all();
+  // The empty body of an answer to HEAD says nothing of the length.
+  std::optional<rondo::buffer> whole;
+  if (request.method() != "HEAD") whole = answer.body().try_read_all();
   if (!whole) return http::response::stream(relay_body, std::move(answer), &request);
   http::response response;
   response.set_body(std::move(*whole));

@@ -140,6 +140,23 @@ LOOP_TEST("a client that asked for the close is not lingered for, unless it has 
   }
 }
 
+LOOP_TEST("a quick close does not destroy an earlier response that is still on its way") {
+  const test::http_server server([](http::request& asked) {
+    return http::response::text(std::string(asked.path() == "/big" ? 60'000 : 1, 'x'));
+  });
+  rondo::tcp_stream client = co_await server.connect();
+  client.set_receive_buffer_size(2048);
+  for (const std::string& wire :
+       {test::request("GET /big"), test::request("GET /", "Connection: close\r\n"),
+        std::string("\r\n")}) {
+    co_await client.write(wire);
+    co_await rondo::sleep(10ms);
+  }
+  const std::string all = co_await test::read_to_end(client);
+  CHECK(std::ranges::count(all, 'x') > 60'000);
+  CHECK(all.ends_with("\r\n\r\nx"));
+}
+
 LOOP_TEST("a client that turns slow is timed by its progress, whatever backlog it was given") {
   const test::scratch_folder folder;
   constexpr std::size_t size = 4 << 20;

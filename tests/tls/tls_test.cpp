@@ -210,6 +210,30 @@ LOOP_TEST("a client resumes a session only with the same host and port, and the 
   }
 }
 
+LOOP_TEST("a server that fails every resumption is still reached every time") {
+  for (const long most : {TLS1_2_VERSION, TLS1_3_VERSION}) {
+    const authority ca;
+    SSL_CTX_set_max_proto_version(ca.server.native_handle(), most);
+    ::SSL_CTX_set_verify(ca.server.native_handle(), SSL_VERIFY_PEER, nullptr);
+    auto socket = test::listen_on_loopback();
+    tls::listener listener(socket, ca.server);
+    rondo::serve_stats stats;
+    const auto greet = [](tls::stream<> peer) -> task<> {
+      co_await test::write_and_shut_down(peer, "hello");
+    };
+    auto serving = rondo::spawn([&] { return rondo::serve(listener, {.stats = &stats}, greet); });
+    for (int round = 0; round < 5; ++round) {
+      tls::stream<> peer =
+          co_await tls::connect("127.0.0.1", socket.local_address().port(), ca.client);
+      const std::string heard = co_await test::read_to_end(peer);
+      CHECK(heard == "hello");
+    }
+    socket.close();
+    co_await serving;
+    CHECK(stats.accepted == 6);
+  }
+}
+
 LOOP_TEST("ALPN agrees on the server's favourite, or refuses") {
   const authority ca;
   const tls::server_context server(ca.issue("site"), {.alpn = "b,a"});

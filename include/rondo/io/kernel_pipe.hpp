@@ -1,8 +1,10 @@
 #pragma once
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -39,7 +41,11 @@ class [[gnu::visibility("default")]] kernel_pipe {
 
   bool open() noexcept {
     std::array<int, 2> ends{};
-    if (count_ > max_count || ::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) < 0) return false;
+    rlimit descriptors{};
+    ::getrlimit(RLIMIT_NOFILE, &descriptors);
+    // Connections need the descriptors more.
+    const auto most = static_cast<int>(std::min<rlim_t>(max_count, descriptors.rlim_cur / 32));
+    if (count_ > most || ::pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) < 0) return false;
     reading_end = own_new_fd(ends[0]);
     writing_end = own_new_fd(ends[1]);
     return reading_end && ::fcntl(writing_end.get(), F_SETPIPE_SZ, capacity) > 0;

@@ -77,6 +77,19 @@ class client_context {
     return 0;
   }
 
+  template <rondo::stream Next>
+  static task<stream<Next>> resume(stream<Next> fresh,
+                                   std::shared_ptr<const internal::settings> shared) {
+    const std::string key = internal::engine::of(fresh.native_handle()).session_key;
+    try {
+      co_return co_await internal::stream_maker::establish(std::move(fresh));
+    } catch (const error& failure) {
+      if (failure.code().category() != openssl_category()) throw;
+      shared->sessions.stop_offering(key);
+      throw internal::refused_session(failure);
+    }
+  }
+
   // The host is part of it, since a session vouches only for the name that was checked.
   template <rondo::stream Next>
   static std::string session_key(Next& lower, std::string_view host) {
@@ -141,23 +154,42 @@ task<stream<Next>> connect(Next lower, std::string_view host, const client_conte
                          context.make_connection(std::string(host)), std::string(host));
   internal::engine& own = internal::engine::of(fresh.native_handle());
   own.session_key = client_context::session_key(fresh.next_layer(), host);
-  context.settings_->sessions.offer(own.session_key, own.native());
-  return stream_maker::establish(std::move(fresh));
+  if (!context.settings_->sessions.offer(own.session_key, own.native()))
+    return stream_maker::establish(std::move(fresh));
+  return client_context::resume(std::move(fresh), context.settings_);
 }
+
+namespace internal {
+
+/// Secures what `dial()` gives, and dials again if the server would not take a session.
+template <rondo::stream Next, async_invocable Dial>
+task<stream<Next>> dial_and_connect(Dial dial, const std::string& host,
+                                    const client_context& context) {
+  for (bool may_retry = true;; may_retry = false) {
+    Next lower = co_await dial();
+    try {
+      co_return co_await tls::connect(std::move(lower), host, context);
+    } catch (const refused_session&) {
+      if (!may_retry) throw;
+    }
+  }
+}
+
+}  // namespace internal
 
 /// The same over a new TCP connection.
 inline task<stream<>> connect(std::string host, std::uint16_t port, client_context context) {
-  tcp_stream socket = co_await tcp_stream::connect(host, port);
-  co_return co_await tls::connect(std::move(socket), host, context);
+  const auto dial = [&] { return tcp_stream::connect(host, port); };
+  co_return co_await internal::dial_and_connect<tcp_stream>(dial, host, context);
 }
 
 namespace internal {
 
 inline task<any_stream> connect_through(const rondo::connector& lower, const origin& to,
                                         const client_context& context) {
-  any_stream connected = co_await lower(to);
-  if (!to.is_secure) co_return std::move(connected);
-  stream<any_stream> secured = co_await tls::connect(std::move(connected), to.host, context);
+  const auto dial = [&] { return lower(to); };
+  if (!to.is_secure) co_return co_await dial();
+  stream<any_stream> secured = co_await dial_and_connect<any_stream>(dial, to.host, context);
   co_return any_stream(std::move(secured));
 }
 

@@ -16,20 +16,37 @@
 
 namespace rondo::tls::internal {
 
+/// A handshake failed after offering a session. The next with that server will offer none.
+class [[gnu::visibility("default")]] refused_session : public error {
+ public:
+  explicit refused_session(const error& cause) : error(cause) {}
+};
+
 /// The sessions that a client may resume, which spares both sides the certificates. Any thread may
 /// use it.
 class session_cache {
  public:
-  /// Has `connection` offer the newest session with `server`, if there is one.
-  void offer(const std::string& server, SSL* connection) {
+  /// Has `connection` offer the newest session with `server`. False if there is none.
+  bool offer(const std::string& server, SSL* connection) {
     const std::scoped_lock lock(guard_);
-    const auto found = std::ranges::find(entries_.rbegin(), entries_.rend(), server, &entry::server);
-    if (found == entries_.rend()) return;
+    const auto found =
+        std::ranges::find(entries_.rbegin(), entries_.rend(), server, &entry::server);
+    if (found == entries_.rend() || !found->session) return false;
     const bool is_usable = is_current(found->session.get());
     if (is_usable) ::SSL_set_session(connection, copy_of(found->session.get()).get());
     // A TLS 1.3 ticket that is used twice lets an observer link the connections (RFC 8446 C.4).
     if (!is_usable || ::SSL_SESSION_get_protocol_version(found->session.get()) >= TLS1_3_VERSION)
       entries_.erase(std::next(found).base());
+    return is_usable;
+  }
+
+  /// For a server that fails a handshake where it should have declined the session, as OpenSSL does
+  /// if it asks for certificates and has no session id context.
+  void stop_offering(const std::string& server) {
+    const std::scoped_lock lock(guard_);
+    std::erase_if(entries_, [&server](const entry& each) { return each.server == server; });
+    entries_.push_back({server, nullptr});
+    if (entries_.size() > max_entries) entries_.pop_front();
   }
 
   void keep(const std::string& server, SSL_SESSION* session) noexcept {
@@ -37,6 +54,8 @@ class session_cache {
       entry added{server, copy_of(session)};
       if (!added.session) return;
       const std::scoped_lock lock(guard_);
+      const auto oldest = std::ranges::find(entries_, server, &entry::server);
+      if (oldest != entries_.end() && !oldest->session) return;
       entries_.push_back(std::move(added));
       // One server, however many tickets it sends, must not push out those of all the others.
       if (std::ranges::count(entries_, server, &entry::server) > max_per_server)
@@ -54,6 +73,7 @@ class session_cache {
 
   struct entry {
     std::string server;
+    /// Null after `stop_offering`.
     session_ptr session;
   };
 

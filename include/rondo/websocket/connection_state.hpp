@@ -271,7 +271,10 @@ class connection_state : public lowlevel::ref_counted, protected lowlevel::waite
 
   void end_read() {
     const result<bool> has_more = reader_.end_read();
-    if (!has_more) return stop_io("The connection failed");
+    if (!has_more) {
+      must_reset_ = true;
+      return stop_io("The connection failed");
+    }
     if (*has_more) {
       is_heard_ = true;
       return;

@@ -27,6 +27,12 @@ inline std::uint64_t slice_for(const tcp_stream& socket) {
   return std::clamp(buffer_size / 3, least_slice, 4 * least_slice);
 }
 
+/// Whether the peer is known to have acknowledged all that was written.
+inline bool has_nothing_queued(const tcp_stream& socket) {
+  int count = 0;
+  return ::ioctl(socket.native_handle(), SIOCOUTQ, &count) == 0 && count == 0;
+}
+
 /// While it lasts, a socket takes a whole slice ahead of what it has sent.
 class backlog_allowance {
  public:

@@ -339,7 +339,7 @@ class session final : private served_connection {
         output_.size() > first_window)
       return;
     auto* const socket = peer_.target<tcp_stream>();
-    closes_quickly_ = socket != nullptr && socket->is_open();
+    closes_quickly_ = socket != nullptr && has_nothing_queued(*socket);
     if (closes_quickly_) socket->set_option(IPPROTO_TCP, TCP_CORK, 1);
   }
 
