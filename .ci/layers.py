@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROWS = [["base"], ["backend"], ["core"], ["time", "sync", "pool"], ["io"], ["fs"], ["net", "os"],
-        ["lowlevel"], ["diagnostics", "tls"], ["http", "cluster"], ["websocket"]]
+        ["lowlevel"], ["diagnostics", "tls"], ["http", "cluster", "sim"], ["websocket"]]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
 PUBLIC_NAMES_ONLY = ["tls", "http", "https", "cluster", "websocket"]
 ROOT = Path(__file__).parent.parent / "include" / "rondo"
@@ -17,7 +17,7 @@ def faults(header):
     included = re.findall(r"#include <rondo/(\w+)", text)
     if folder == "rondo":
         yield from (f"includes {name}" for name in included
-                    if name in ("http", "https", "tls", "cluster", "websocket"))
+                    if name in ("http", "https", "tls", "cluster", "websocket", "sim"))
     elif folder != "https":
         if folder not in ROW_OF:
             yield "is in no layer"

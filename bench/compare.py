@@ -33,7 +33,8 @@ def describe(samples, unit):
         low, _, high = statistics.quantiles((sample.cost for sample in samples), method="inclusive")
         text += f" ±{(high - low) / 2 / median(samples):.0%}"
     if samples[0].per_second:
-        text += f", {median(samples, 'per_second') / 1e3:,.0f}k/s"
+        rate = median(samples, "per_second")
+        text += f", {rate / 1e3:,.0f}k/s" if rate >= 1e4 else f", {rate:,.0f}/s"
     if samples[0].p99:
         text += f", p99 {quantity(median(samples, 'p99'))}"
     return text

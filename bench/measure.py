@@ -7,7 +7,7 @@ import resource
 import socket
 import subprocess
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Optional
 
 CORES = sorted(os.sched_getaffinity(0))
@@ -198,7 +198,15 @@ def upload(program, figure, mebibytes=1024):
             return Sample(int(re.search(r"VmHWM:\s*(\d+)", status.read())[1]) * 1024)
 
 
-def compile_time(program):
+def seeds(program, *flags):
+    """Of the simulation's example: the CPU time for one seed."""
+    started = time.monotonic()
+    spent = process_time(replace(program, command=[*program.command, *flags]))
+    count = flags[flags.index("--seeds") + 1]
+    return Sample(spent.cost / count, count / (time.monotonic() - started))
+
+
+def process_time(program):
     def spent():
         usage = resource.getrusage(resource.RUSAGE_CHILDREN)
         return usage.ru_utime + usage.ru_stime

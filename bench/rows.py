@@ -141,6 +141,8 @@ def all_rows(build, site):
     def websocket(name, title, *load, servers=websocket_servers):
         return replace(echo(name, title, *load, servers=servers), target=1)
 
+    simulation = {RONDO: Program([build / "examples/simulation"])}
+
     def compiler(source):
         return Program(["g++", "-std=c++20", "-O2", "-c", "-I", ROOT / "include", ROOT / source,
                         "-o", site / "compiled.o"])
@@ -204,6 +206,10 @@ def all_rows(build, site):
         Row("upload-memory", "the server's peak memory in that upload",
             partial(measure.upload, figure="memory"), ours("bench/web"), ceiling=16 << 20,
             unit="bytes", most_rounds=1),
+        Row("seeds", "a simulated minute of the `simulation` example",
+            lambda program: measure.seeds(program, "--seeds", 100), simulation, ceiling=10**7),
+        Row("hosts", "the same with 100 hosts",
+            lambda program: measure.seeds(program, "--seeds", 3, "--clients", 97), simulation),
         # Valgrind cannot run io_uring.
         instructions("instructions", "instructions for an HTTP hello",
                      {RONDO_EPOLL: file_servers[RONDO_EPOLL], "h2o": peer("h2o_hello")}, "/", 3000),
@@ -217,9 +223,9 @@ def all_rows(build, site):
         memory("echo-memory", "memory per idle echo connection", echo_servers, 512, b"x"),
         memory("http-memory", "memory per idle HTTP connection", http_servers, 512,
                b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"),
-        Row("compile", "compiling the echo server at -O2", measure.compile_time,
+        Row("compile", "compiling the echo server at -O2", measure.process_time,
             {RONDO: compiler("examples/echo_server.cpp"),
              "Asio": compiler("bench/peers/asio_echo.cpp")}, 1, most_rounds=3),
-        Row("compile-http", "compiling an HTTP hello at -O2", measure.compile_time,
+        Row("compile-http", "compiling an HTTP hello at -O2", measure.process_time,
             {RONDO: compiler("bench/http_hello.cpp")}, most_rounds=3),
     ]

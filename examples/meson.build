@@ -8,6 +8,7 @@ foreach name : [
   'phase_trace',
   'resolve',
   'run_jobs',
+  'simulation',
   'tail_file',
   'tcp_proxy',
   'udp_echo',

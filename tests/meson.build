@@ -39,6 +39,11 @@ units = {
     'websocket': ['websocket/connection', 'websocket/frame'],
     'faults': ['faults/faults'],
   },
+  'sim': {
+    'sim': ['sim/disk', 'sim/network', 'sim/world'],
+    'sim_parity': ['sim/loopback'],
+    'sim_protocols': ['sim/protocols'],
+  },
   'io': {
     'backend': ['backend/backend', 'backend/parity'],
     'older_kernels': ['backend/older_kernels'],
@@ -74,7 +79,7 @@ scripts = {
 }
 foreach name : ['chat_server', 'cluster_server', 'command_line', 'echo_server', 'http_client',
                 'http_server', 'http_shutdown', 'overload', 'kv_server', 'tcp_proxy', 'tools',
-                'unref_timer', 'web']
+                'simulation', 'unref_timer', 'web']
   scripts += {name: f'examples/@name@_test.py'}
 endforeach
 

@@ -3,6 +3,7 @@
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/bytes.hpp>
 #include <rondo/base/clock.hpp>
+#include <rondo/base/entropy.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/base/log.hpp>
 #include <rondo/base/result.hpp>

@@ -93,6 +93,7 @@ class HttpServer(Case):
             clients, body = self.clients(server, 3000), bytes(60_000)
             for client in clients:
                 client.sendall(request("/echo", "POST", len(body) + 1) + body)
+            wait_until(lambda: server.memory() > 100 * MIB, 20)
             for client in clients:
                 client.sendall(b"!")
             for client in clients:

@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <new>
 #include <rondo/backend/request.hpp>
+#include <rondo/backend/socket_calls.hpp>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/unique_fd.hpp>
 #include <utility>
@@ -35,6 +36,7 @@ class source {
  private:
   friend class epoll_driver;
   friend class uring_driver;
+  friend class simulated_driver;
 
   socket_request*& active(direction way) noexcept { return way == direction::in ? in_ : out_; }
 
@@ -90,7 +92,7 @@ inline int read_pooled(buffer& into, std::invocable<mutable_bytes> auto read) no
 
 inline int connect_without_waiting(int fd, const sockaddr* address, socklen_t size) noexcept {
   // Asked again, connect reports how the first call ended.
-  const int result = result_of(::connect(fd, address, size));
+  const int result = result_of(sys::connect(fd, address, size));
   if (result == -EINPROGRESS || result == -EALREADY) return -EAGAIN;
   return result == -EISCONN ? 0 : result;
 }
@@ -103,18 +105,18 @@ inline int perform(socket_request& call) noexcept {
     case opcode::accept: {
       auto* const peer = static_cast<peer_address*>(call.data);
       auto* const address = reinterpret_cast<sockaddr*>(&peer->storage);
-      return result_of(::accept4(fd, address, &peer->size, accept_flags));
+      return result_of(sys::accept4(fd, address, &peer->size, accept_flags));
     }
     case opcode::connect:
       return connect_without_waiting(fd, static_cast<sockaddr*>(call.data), call.size);
-    case opcode::recv: return result_of(::recv(fd, call.data, call.size, MSG_DONTWAIT));
+    case opcode::recv: return result_of(sys::recv(fd, call.data, call.size, MSG_DONTWAIT));
     case opcode::recv_pooled:
       return read_pooled(*static_cast<buffer*>(call.data), [fd](mutable_bytes room) {
-        return result_of(::recv(fd, room.data(), room.size(), MSG_DONTWAIT));
+        return result_of(sys::recv(fd, room.data(), room.size(), MSG_DONTWAIT));
       });
-    case opcode::send: return result_of(::send(fd, call.data, call.size, send_flags));
+    case opcode::send: return result_of(sys::send(fd, call.data, call.size, send_flags));
     case opcode::sendmsg:
-      return result_of(::sendmsg(fd, static_cast<msghdr*>(call.data), send_flags));
+      return result_of(sys::sendmsg(fd, static_cast<msghdr*>(call.data), send_flags));
     default: return call.attempt();
   }
 }

@@ -6,6 +6,7 @@
 #include <array>
 #include <cerrno>
 #include <rondo/base/error.hpp>
+#include <rondo/base/simulator.hpp>
 #include <utility>
 
 namespace rondo {
@@ -30,9 +31,10 @@ class unique_fd {
   ~unique_fd() { reset(); }
 
   /// A second, close-on-exec descriptor for what `fd` refers to.
-  [[nodiscard]] static unique_fd duplicate(int fd) {
-    const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, detail::first_own_descriptor);
-    return unique_fd(detail::check(copy, "duplicate descriptor"));
+  [[nodiscard]] static unique_fd duplicate(int fd, std::string_view what = "duplicate descriptor") {
+    unique_fd copy(detail::check(::fcntl(fd, F_DUPFD_CLOEXEC, detail::first_own_descriptor), what));
+    if (detail::thread_simulator != nullptr) detail::thread_simulator->on_duplicate(fd, copy.get());
+    return copy;
   }
 
   [[nodiscard]] int get() const noexcept { return fd_; }
@@ -40,10 +42,15 @@ class unique_fd {
   [[nodiscard]] int release() noexcept { return std::exchange(fd_, -1); }
 
   void reset(int fd = -1) noexcept {
-    if (const int old = std::exchange(fd_, fd); old >= 0) ::close(old);
+    if (const int old = std::exchange(fd_, fd); old >= 0) close(old);
   }
 
  private:
+  [[gnu::noinline]] static void close(int fd) noexcept {
+    if (detail::thread_simulator != nullptr) detail::thread_simulator->on_close(fd);
+    ::close(fd);
+  }
+
   int fd_ = -1;
 };
 

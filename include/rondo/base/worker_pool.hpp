@@ -13,6 +13,7 @@
 #include <rondo/base/mailbox.hpp>
 #include <rondo/base/pool_registry.hpp>
 #include <rondo/base/signal_mask.hpp>
+#include <rondo/base/simulator.hpp>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -64,6 +65,8 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   /// With no `reply_to`, the job is discarded once it has run.
   void submit(work& job, std::shared_ptr<mailbox> reply_to) {
+    if (thread_simulator != nullptr && reply_to)
+      return thread_simulator->submit(job, name_, limit_ == 1);
     std::unique_lock guard = lock();
     std::condition_variable* const sleeper = wake_or_start_thread();
     if (reply_to) ++reply_to->jobs_sent;
@@ -76,6 +79,7 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
 
   /// Takes `job` back, unless a worker has begun it.
   bool withdraw(work& job) noexcept {
+    if (thread_simulator != nullptr) return thread_simulator->withdraw(job);
     const std::lock_guard guard(all_pools().mutex);
     if (!std::exchange(job.queued_, false)) return false;
     job.unlink();

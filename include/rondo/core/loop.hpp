@@ -19,6 +19,10 @@
 
 namespace rondo {
 
+namespace detail {
+class hosted_loop;
+}
+
 struct loop_options {
   /// `RONDO_BACKEND` settles `automatic`; without it, io_uring if the kernel allows.
   rondo::backend backend = rondo::backend::automatic;
@@ -37,6 +41,7 @@ class loop : private detail::scheduler {
   explicit loop(loop_options options = {}) {
     if (detail::thread_scheduler != nullptr)
       throw usage_error("rondo: this thread already has a loop; await or spawn the task instead");
+    detail::require_real("a loop inside a host");
     detail::reserve_standard_descriptors();
     detail::chosen_backend chosen =
         detail::choose_backend(options.backend, mail_, options.ring_entries);
@@ -141,6 +146,10 @@ class loop : private detail::scheduler {
   [[nodiscard]] const std::string& backend_reason() const noexcept { return backend_reason_; }
 
  private:
+  friend detail::hosted_loop;
+
+  explicit loop(std::unique_ptr<detail::driver> simulated) { io_ = std::move(simulated); }
+
   void iterate(bool may_wait) {
     run_phase(phase::pending, pending_);
     run_phase(phase::idle);

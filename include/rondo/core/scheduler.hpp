@@ -10,6 +10,7 @@
 #include <rondo/base/intrusive_list.hpp>
 #include <rondo/base/log.hpp>
 #include <rondo/base/mailbox.hpp>
+#include <rondo/base/simulator.hpp>
 #include <rondo/core/activity.hpp>
 #include <rondo/core/context.hpp>
 #include <rondo/core/frame.hpp>
@@ -81,13 +82,24 @@ class loop_bound : public list_hook<loop_bound> {
  protected:
   ~loop_bound() = default;
   virtual void on_unbind(scheduler& /*former*/) noexcept {}
+
+  /// Whether it uses its loop's driver or timers. The hosts of a simulation may share any other.
+  [[nodiscard]] virtual bool needs_own_loop() const noexcept { return false; }
   /// `claim`, for one that is new.
   void bind(scheduler& first) noexcept;
 
  private:
   void rebind();
+  [[nodiscard]] bool may_be_shared() const noexcept {
+    return thread_simulator != nullptr && thread_scheduler != nullptr && !needs_own_loop();
+  }
 
   scheduler* owner_ = nullptr;
+};
+
+/// See `loop_local`.
+struct local_entry : list_hook<local_entry> {
+  const void* key = nullptr;
 };
 
 /// The state of one loop, shared with everything that waits on it. `loop` drives it.
@@ -148,6 +160,8 @@ class scheduler {
   [[nodiscard]] bool take_new_jobs() noexcept {
     return std::exchange(jobs_seen_, mail_->jobs_sent) != mail_->jobs_sent;
   }
+
+  [[nodiscard]] intrusive_list<local_entry>& locals() noexcept { return locals_; }
 
   // Tasks.
 
@@ -227,6 +241,7 @@ class scheduler {
   // `loop` runs the phases over these members, and `loop_bound` keeps its list.
   friend class rondo::loop;
   friend loop_bound;
+  friend class hosted_loop;
 
   void cancel_all() noexcept {
     ending_ = true;
@@ -268,6 +283,7 @@ class scheduler {
   std::array<phase_queue, static_cast<std::size_t>(phase::timers)> phase_queues_;
   intrusive_list<root_task> roots_;
   intrusive_list<loop_bound> handles_;
+  intrusive_list<local_entry> locals_;
   std::shared_ptr<mailbox> mail_ = std::make_shared<mailbox>();
   std::unique_ptr<driver> io_;
   timer_queue timers_;
@@ -276,8 +292,11 @@ class scheduler {
 };
 
 inline void loop_bound::rebind() {
+  if (owner_ != nullptr && may_be_shared()) return;
   if (owner_ != nullptr)
-    throw usage_error("rondo: this handle belongs to the loop of another thread or process");
+    throw usage_error(thread_simulator != nullptr
+                          ? "rondo: a socket, file or timer belongs to the host that made it"
+                          : "rondo: this handle belongs to the loop of another thread or process");
   bind(*thread_scheduler);
 }
 
@@ -287,7 +306,7 @@ inline void loop_bound::bind(scheduler& first) noexcept {
 }
 
 inline void loop_bound::verify_thread() const noexcept {
-  if (owner_ != thread_scheduler && owner_ != nullptr && !owner_->forked())
+  if (owner_ != thread_scheduler && owner_ != nullptr && !owner_->forked() && !may_be_shared())
     fatal("a handle was closed or destroyed on another thread than its loop's");
 }
 

@@ -47,10 +47,12 @@ class sparse_copy {
       const off_t hole = ::lseek(from_, at_, SEEK_HOLE);
       if (!copy_up_to(hole > at_ ? hole : size)) return;
     }
-    step_.check(::ftruncate(to_.fd(), std::max(at_, size)));
+    step_.check(sys::ftruncate(to_.fd(), std::max(at_, size)));
   }
 
  private:
+  static constexpr std::size_t buffer_size = std::size_t{256} << 10;
+
   // False if the file ends first.
   bool copy_up_to(off_t end) {
     constexpr off_t most = off_t{8} << 20;
@@ -64,13 +66,14 @@ class sparse_copy {
   }
 
   ssize_t copy_some(std::size_t size) {
+    if (buffer_.empty() && thread_simulator != nullptr) buffer_.resize(buffer_size);
     if (buffer_.empty()) {
       off_t in = at_;
       off_t out = at_;
       const ssize_t count = ::copy_file_range(from_, &in, to_.fd(), &out, size, 0);
       if (count > 0) return count;
       // The kernel refuses many pairs of file systems. A real fault will show again below.
-      buffer_.resize(std::size_t{256} << 10);
+      buffer_.resize(buffer_size);
     }
     const ssize_t count =
         step_.check(::pread(from_, buffer_.data(), std::min(size, buffer_.size()), at_));
@@ -89,7 +92,7 @@ inline file_job<> copy_regular_file(const std::string& what, int from,
                                     const fs::file_status& status, const fs::path& to,
                                     fs::copy_options options) {
   return {what, [=](const job_step& step) {
-            staged_file staged(step, to, status.mode & ACCESSPERMS);
+            staged_file staged(step, system_path(to.native()), status.mode & ACCESSPERMS);
             sparse_copy(step, from, staged).run(static_cast<off_t>(status.size));
             staged.inherit_permissions();
             staged.commit(options.exclusive ? RENAME_NOREPLACE : 0);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <deque>
@@ -80,10 +81,17 @@ class directory_state final : public ref_counted, public loop_bound {
   file_job<> read_batch() {
     return {describe(), [this](const job_step& step) {
               constexpr std::size_t batch_size = 256;
-              if (!folder_) folder_.reset(::opendir(c_path(name_.native())));
+              if (!folder_) folder_.reset(::opendir(system_path(name_.native()).c_str()));
               if (!folder_) step.fail(errno);
               while (!ended_ && batch_.size() < batch_size) read_entry(step);
+              if (thread_simulator != nullptr) read_rest_in_order(step);
             }};
+  }
+
+  // A real folder's order differs from one machine to the next.
+  void read_rest_in_order(const job_step& step) {
+    while (!ended_) read_entry(step);
+    std::ranges::sort(batch_, {}, &fs::directory_entry::path);
   }
 
   void read_entry(const job_step& step) {

@@ -85,7 +85,7 @@ class file : public detail::file_handle<file> {
   detail::file_job<> truncate(std::uint64_t size) {
     state().torn = false;
     return {"truncate", state(), [size](const detail::job_step& step) {
-              step.check(::ftruncate(step.fd, static_cast<off_t>(size)));
+              step.check(detail::sys::ftruncate(step.fd, static_cast<off_t>(size)));
             }};
   }
 

@@ -58,7 +58,7 @@ struct named_descriptor {
 inline file_job<std::optional<named_descriptor>> find_named_descriptor(std::string what,
                                                                        fs::path name) {
   return {std::move(what), [name](const job_step& step) -> std::optional<named_descriptor> {
-            const fs::path end = follow_links(step, c_path(name.native()));
+            const fs::path end = follow_links(step, system_path(name.native()));
             if (!is_descriptor_link(end)) return std::nullopt;
             std::error_code unknown;
             if (!std::filesystem::equivalent(end.parent_path() / ".", "/proc/self/fd", unknown))

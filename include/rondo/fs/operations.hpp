@@ -25,22 +25,26 @@ namespace detail {
 
 /// Calls `function(step, name)` on the file threads, with the name as a C string.
 template <result_value T = void, std::invocable<const job_step&, const char*> F>
-file_job<T> path_job(const char* verb, const fs::path& name, F function) {
-  return {verb + (' ' + name.native()), [function, text = name.native()](const job_step& step) {
-            return function(step, c_path(text));
+file_job<T> path_job(const char* verb, const fs::path& name, F function,
+                     last_link links = last_link::follow) {
+  return {verb + (' ' + name.native()),
+          [function, links, text = name.native()](const job_step& step) {
+            return function(step, system_path(text, links).c_str());
           }};
 }
 
-/// The same for a `std::filesystem` function, in its form that takes an error code.
+/// The same for a `std::filesystem` function that follows no link, in its form that takes an error
+/// code.
 template <result_value T>
 file_job<T> filesystem_job(const char* verb, const fs::path& name,
                            T (*function)(const std::filesystem::path&, std::error_code&)) {
-  return path_job<T>(verb, name, [function](const job_step& step, const char* text) {
+  const auto call = [function](const job_step& step, const char* text) {
     std::error_code code;
     T value = function(text, code);
     step.check(code);
     return value;
-  });
+  };
+  return path_job<T>(verb, name, call, last_link::keep);
 }
 
 /// Blocks. Gives 0 or an `errno`.
@@ -117,12 +121,26 @@ inline detail::file_job<path> readlink(const path& name) {
 
 /// Gives the absolute path, without links or dots, of a file that exists.
 inline detail::file_job<path> realpath(const path& name) {
-  return detail::filesystem_job<path>("realpath", name, &std::filesystem::canonical);
+  return detail::path_job<path>("realpath", name,
+                                [](const detail::job_step& step, const char* text) {
+                                  std::error_code code;
+                                  const path found = std::filesystem::canonical(text, code);
+                                  step.check(code);
+                                  return detail::program_path(found.native());
+                                });
 }
 
 /// Gives the size and the free bytes of the file system that holds `name`.
 inline detail::file_job<space_info> space(const path& name) {
-  return detail::filesystem_job<space_info>("statfs", name, &std::filesystem::space);
+  return detail::path_job<space_info>(
+      "statfs", name, [](const detail::job_step& step, const char* text) {
+        std::error_code code;
+        const space_info real = std::filesystem::space(text, code);
+        step.check(code);
+        if (detail::thread_simulator == nullptr) return real;
+        const auto [capacity, available] = detail::thread_simulator->space();
+        return space_info{capacity, available, available};
+      });
 }
 
 /// Fails unless the process may use the file in all the ways of `R_OK | W_OK | X_OK` asked for.

@@ -62,9 +62,19 @@ inline bool load_in_place(const cached_lookup& lookup, std::size_t most,
 
 namespace lowlevel {
 
+/// The absolute path of a folder, for use as a root. It blocks, and throws `what` for anything
+/// else.
+inline fs::path as_root(const fs::path& folder, const std::string& what) {
+  std::error_code fault;
+  if (!std::filesystem::is_directory(detail::system_path(folder.native()), fault))
+    throw error(fault ? fault : make_error_code(std::errc::not_a_directory), what);
+  return detail::thread_simulator != nullptr ? "/" / folder : std::filesystem::absolute(folder);
+}
+
 /// `open_beneath`, which also reads a file of up to `most` bytes. It blocks.
 inline loaded_file load_beneath(const fs::path& root, const fs::path& relative, std::size_t most) {
-  loaded_file file{open_beneath(root, relative), {}};
+  loaded_file file{open_beneath(detail::system_path(root.native()), relative), {}};
+  if (detail::thread_simulator != nullptr) detail::thread_simulator->disguise(file.status);
   const bool is_small = S_ISREG(file.status.stx_mode) && file.status.stx_size <= most;
   if (file.descriptor && is_small && detail::read_whole(file.descriptor.get(), file, true))
     file.descriptor.reset();
@@ -76,6 +86,7 @@ inline bool load_beneath_if_cached(const fs::path& root, const std::string& rela
                                    std::size_t most, loaded_file& file) {
   using detail::cached_lookup;
   file = {};
+  if (detail::thread_simulator != nullptr) return false;
   // With no link on the way, a path cannot leave the root, and one lookup does for both.
   buffer whole;
   whole.append_all(root.native(), "/", relative, std::string_view("\0", 1));

@@ -51,7 +51,7 @@ class staged_file {
     while (!bytes.empty()) {
       step_.stop_if_cancelled();
       const ssize_t count =
-          step_.check(::pwrite(fd(), bytes.data(), std::min(bytes.size(), most), offset));
+          step_.check(sys::pwrite(fd(), bytes.data(), std::min(bytes.size(), most), offset));
       bytes.remove_prefix(static_cast<std::size_t>(count));
       offset += count;
     }
@@ -101,10 +101,10 @@ inline detail::file_job<> replace_file(const path& name, const_bytes bytes) {
     const unique_fd folder(step.check(::open(staged.folder().c_str(), O_RDONLY | O_CLOEXEC)));
     staged.write_at(bytes, 0);
     staged.inherit_permissions();
-    step.check(::fsync(staged.fd()));
+    step.check(detail::sys::fsync(staged.fd()));
     staged.commit();
     // Some file systems cannot sync a folder.
-    if (::fsync(folder.get()) < 0 && errno != EINVAL) step.fail(errno);
+    if (detail::sys::fsync(folder.get()) < 0 && errno != EINVAL) step.fail(errno);
   });
 }
 

@@ -139,7 +139,7 @@ inline task<std::uint64_t> send_to_descriptor(ref_ptr<io_state> to, ref_ptr<file
   file_range range{from, offset, count};
   descriptor_sink sink{to.get()};
   try {
-    co_await send_without_copying(*to, range);
+    if (thread_simulator == nullptr) co_await send_without_copying(*to, range);
     if (range.left > 0) co_await send_by_copying(sink, range);
     require_all_sent(range, count);
   } catch (...) {

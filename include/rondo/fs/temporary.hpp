@@ -1,13 +1,13 @@
 #pragma once
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include <array>
 #include <cerrno>
 #include <concepts>
 #include <cstdlib>
+#include <rondo/base/entropy.hpp>
 #include <rondo/base/unique_fd.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/fs/file.hpp>
@@ -25,9 +25,10 @@ inline std::string create_uniquely(const job_step& step, const std::string& pref
   constexpr std::string_view letters = "abcdefghijklmnopqrstuvwxyz234567";
   while (true) {
     std::array<unsigned char, 10> random{};
-    step.check(::getrandom(random.data(), random.size(), 0));
+    fill_random(random);
     std::string name = prefix;
     for (const unsigned char each : random) name += letters[each % letters.size()];
+    if (thread_simulator != nullptr) thread_simulator->on_create(name);
     if (create(name.c_str()) >= 0) return name;
     if (errno != EEXIST) step.fail(errno);
   }
@@ -46,7 +47,7 @@ inline std::pair<unique_fd, std::string> create_unique_file(const job_step& step
 }
 
 inline fs::path default_temp_prefix() {
-  const char* const folder = ::secure_getenv("TMPDIR");
+  const char* const folder = is_simulated() ? nullptr : ::secure_getenv("TMPDIR");
   return fs::path(folder != nullptr && *folder != '\0' ? folder : "/tmp") / "rondo-";
 }
 
@@ -64,7 +65,8 @@ struct temp_file {
 inline task<temp_file> make_temp_file(path prefix = detail::default_temp_prefix()) {
   auto creation = detail::path_job<std::pair<unique_fd, std::string>>(
       "make a temporary file", prefix, [](const detail::job_step& step, const char* text) {
-        return detail::create_unique_file(step, text, S_IRUSR | S_IWUSR);
+        auto [made, name] = detail::create_unique_file(step, text, S_IRUSR | S_IWUSR);
+        return std::pair(std::move(made), detail::program_path(name));
       });
   std::pair<unique_fd, std::string> made = co_await creation;
   temp_file opened{file::adopt(std::move(made.first), made.second), made.second};
@@ -76,8 +78,8 @@ inline detail::file_job<path> make_temp_directory(
     const path& prefix = detail::default_temp_prefix()) {
   return detail::path_job<path>(
       "make a temporary folder", prefix, [](const detail::job_step& step, const char* text) {
-        return detail::create_uniquely(step, text,
-                                       [](const char* name) { return ::mkdir(name, S_IRWXU); });
+        const auto create = [](const char* name) { return ::mkdir(name, S_IRWXU); };
+        return detail::program_path(detail::create_uniquely(step, text, create));
       });
 }
 

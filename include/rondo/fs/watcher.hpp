@@ -183,7 +183,9 @@ namespace fs {
 /// Changes are kept between awaits.
 class watcher : public detail::io_handle<watcher, detail::watch_state> {
  public:
-  watcher() : io_handle(detail::make_ref<detail::watch_state>()) {}
+  watcher() : io_handle(detail::make_ref<detail::watch_state>()) {
+    detail::require_real("a file watcher");
+  }
 
   /// Watches what `name` leads to now, until that is removed. Folders within are not entered.
   task<> add(path name) {

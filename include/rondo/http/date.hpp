@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <ctime>
 #include <optional>
+#include <rondo/base/entropy.hpp>
 #include <rondo/http/syntax.hpp>
 #include <string>
 #include <string_view>
@@ -53,7 +54,7 @@ inline std::array<char, date_size> spell_date(std::time_t moment) noexcept {
 inline std::string_view current_date() noexcept {
   thread_local std::time_t spelled = -1;
   thread_local std::array<char, date_size> date{};
-  if (const std::time_t moment = std::time(nullptr); moment != spelled) {
+  if (const std::time_t moment = unix_time(); moment != spelled) {
     spelled = moment;
     date = spell_date(moment);
   }

@@ -78,6 +78,8 @@ class file_state final : public ref_counted, public loop_bound, private file_req
   /// Whether the file system says when a read would have to wait, as those of local disks do. On
   /// others, such as FUSE and NFS, any call may wait for a server.
   [[nodiscard]] bool is_local() noexcept {
+    // A seed's run must not depend on where the scratch folder is.
+    if (thread_simulator != nullptr) return true;
     if (!local_) {
       // Far past any end, this reads nothing, but is refused where RWF_NOWAIT is.
       char byte = 0;
@@ -105,6 +107,8 @@ class file_state final : public ref_counted, public loop_bound, private file_req
  private:
   friend file_operation;
   friend class file_pin;
+
+  [[nodiscard]] bool needs_own_loop() const noexcept override { return true; }
 
   [[nodiscard]] bool in_use() const noexcept {
     return !sequential_.empty() || !others_.empty() || pins_ > 0;

@@ -121,6 +121,8 @@ class io_state : public ref_counted, public loop_bound, public source {
     return lanes_[static_cast<std::size_t>(way)];
   }
 
+  [[nodiscard]] bool needs_own_loop() const noexcept final { return true; }
+
   void on_unbind(scheduler& former) noexcept final {
     if (is_open()) former.io().forget(*this);
     if (idle_) idle_->disarm();

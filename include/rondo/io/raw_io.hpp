@@ -23,6 +23,8 @@ namespace rondo::detail {
 
 /// Which of `events`, or a hang-up or an error, hold for `fd` now.
 inline short poll_now(int fd, short events) noexcept {
+  if (const simulated_socket* const socket = as_simulated(fd))
+    return static_cast<short>(socket->poll() & (events | POLLHUP | POLLERR));
   pollfd query{.fd = fd, .events = events, .revents = 0};
   return ::poll(&query, 1, 0) > 0 ? query.revents : short{0};
 }

@@ -48,10 +48,8 @@ class fd_watcher : public detail::io_handle<fd_watcher> {
  private:
   static detail::ref_ptr<detail::io_state> watch(int fd) {
     const std::string name = "descriptor " + std::to_string(fd);
-    const std::string what = "watch " + name;
-    return detail::make_ref<detail::named_io_state>(
-        unique_fd(detail::check(::fcntl(fd, F_DUPFD_CLOEXEC, detail::first_own_descriptor), what)),
-        detail::descriptor_kind::blocking, name);
+    return detail::make_ref<detail::named_io_state>(unique_fd::duplicate(fd, "watch " + name),
+                                                    detail::descriptor_kind::blocking, name);
   }
 };
 

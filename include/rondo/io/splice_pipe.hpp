@@ -47,7 +47,8 @@ class splice_pipe {
   /// Whether `stream` can be either end.
   template <descriptor_stream Stream>
   [[nodiscard]] static bool supports(Stream& stream) {
-    return state_of(stream).kind == detail::descriptor_kind::socket;
+    return state_of(stream).kind == detail::descriptor_kind::socket &&
+           detail::thread_simulator == nullptr;
   }
 
   /// Writes `count` of the bytes that it holds, as `to.write` would, and gives the count.

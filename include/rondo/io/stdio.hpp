@@ -34,6 +34,8 @@ inline ref_ptr<file_state> share_descriptor(int fd, const std::string& name) {
   // One that is close-on-exec was not inherited: the stream was closed and its number reused.
   if (::fcntl(fd, F_GETFD) != 0) throw_errno(EBADF, "open " + name);
   auto state = make_ref<file_state>(unique_fd::duplicate(fd), name);
+  // Virtual time must not go on while a real reader is behind, so there the calls block.
+  if (thread_simulator != nullptr) return state;
   const mode_t type = cached_status(fd).stx_mode;
   if (S_ISSOCK(type)) {
     state->poll_through(unique_fd::duplicate(fd), descriptor_kind::socket);

@@ -135,7 +135,7 @@ inline std::size_t try_write_now(io_state& to, const_bytes bytes) noexcept {
       to.kind != descriptor_kind::socket)
     return 0;
   const ssize_t count =
-      ::send(to.fd.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+      sys::send(to.fd.get(), bytes.data(), bytes.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (count < 0) {
     to.note_failure(errno);
     return 0;
@@ -157,7 +157,7 @@ class [[nodiscard]] shutdown_operation final : public io_operation {
     // Closing is the only way to end a pipe, and a pipe has only the one direction.
     if (handle().kind != descriptor_kind::socket)
       handle().close();
-    else if (::shutdown(fd(), SHUT_WR) < 0)
+    else if (sys::shutdown(fd(), SHUT_WR) < 0)
       set_error(errno);
     if (failed()) handle().history.call_failed = true;
     return false;

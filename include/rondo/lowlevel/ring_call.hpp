@@ -23,6 +23,7 @@ class [[nodiscard]] ring_operation final : public operation,
 
  private:
   bool start() override {
+    require_real("a ring call");
     if (rondo::loop::current().backend() != backend::io_uring) return fail(EOPNOTSUPP);
     code = opcode::custom;
     data = static_cast<custom_entry*>(this);

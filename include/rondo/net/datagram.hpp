@@ -145,7 +145,7 @@ class [[nodiscard]] datagram_receive final : public io_operation {
     msghdr header = parts.to_receive(into_);
     // With room for them, a Unix socket would install passed descriptors that nobody closes.
     if constexpr (!std::same_as<Address, socket_address>) header.msg_controllen = 0;
-    const int count = result_of(::recvmsg(fd(), &header, MSG_DONTWAIT));
+    const int count = result_of(sys::recvmsg(fd(), &header, MSG_DONTWAIT));
     if (count >= 0) received_ = to_datagram<Address>(header, static_cast<std::size_t>(count));
     return count;
   }
@@ -176,7 +176,7 @@ class [[nodiscard]] datagram_send final : public io_operation {
   int attempt() noexcept override {
     message_parts parts{};
     const msghdr header = parts.to_send(bytes_, to_, from_);
-    const int count = result_of(::sendmsg(fd(), &header, datagram_send_flags));
+    const int count = result_of(sys::sendmsg(fd(), &header, datagram_send_flags));
     return count == -EAGAIN && !waits_ ? -EBUSY : count;
   }
 

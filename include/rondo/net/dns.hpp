@@ -47,6 +47,11 @@ class dns_error_category final : public std::error_category {
 /// Blocks.
 inline std::vector<socket_address> look_up_host(const std::string& host) {
   if (host.find('\0') != std::string::npos) throw_errno(EINVAL, "resolve a name with a NUL in it");
+  if (thread_simulator != nullptr) {
+    const auto known = socket_address::parse(thread_simulator->address_of(host), 0);
+    if (!known) throw_dns_error(EAI_NONAME, "resolve " + host);
+    return {*known};
+  }
   addrinfo hints{};
   hints.ai_socktype = SOCK_STREAM;
   addrinfo* first = nullptr;
@@ -63,6 +68,11 @@ inline std::vector<socket_address> look_up_host(const std::string& host) {
 
 /// Blocks.
 inline std::string look_up_address(const socket_address& address) {
+  if (thread_simulator != nullptr) {
+    std::string known = thread_simulator->name_of(address.host());
+    if (known.empty()) throw_dns_error(EAI_NONAME, "find the name of " + address.host());
+    return known;
+  }
   std::array<char, NI_MAXHOST> name{};
   if (const int code = ::getnameinfo(address.data(), address.size(), name.data(), name.size(),
                                      nullptr, 0, NI_NAMEREQD))

@@ -41,7 +41,7 @@ class listener_state final : public io_state {
     unique_fd socket = own_new_fd(accepted);
     if (!socket || late_connections_ == 0) return socket;
     for (const option& each : late_options_)
-      ::setsockopt(socket.get(), each.level, each.name, &each.value, sizeof each.value);
+      sys::setsockopt(socket.get(), each.level, each.name, &each.value, sizeof each.value);
     if (--late_connections_ == 0) late_options_.clear();
     return socket;
   }
@@ -91,7 +91,7 @@ class listener_state final : public io_state {
     while (leftovers_.size() < max_leftovers_) {
       accepted_socket next;
       auto* const peer = reinterpret_cast<sockaddr*>(&next.peer.storage);
-      next.descriptor = own_accepted(::accept4(fd.get(), peer, &next.peer.size, accept_flags));
+      next.descriptor = own_accepted(sys::accept4(fd.get(), peer, &next.peer.size, accept_flags));
       if (!next.descriptor && (errno == ECONNABORTED || errno == EINTR)) continue;
       if (!next.descriptor) break;
       try {

@@ -101,6 +101,7 @@ class loop_threads {
 template <socket_listener Listener, std::copy_constructible F, std::copy_constructible... Args>
   requires async_function<F, Listener, Args...>
 void run_per_core(per_core_options options, Listener listening, F function, Args... args) {
+  detail::require_real("run_per_core");
   const std::size_t count = options.threads > 0 ? options.threads : available_cores();
   detail::loop_threads loops;
   try {

@@ -19,7 +19,9 @@
 namespace rondo::detail {
 
 /// Invalid, with `errno` set, on failure.
-inline unique_fd open_socket(int family, int type) noexcept {
+inline unique_fd open_socket(int family, int type) {
+  if (family == AF_UNIX) require_real("a Unix socket with a name");
+  if (thread_simulator != nullptr) return unique_fd(thread_simulator->socket(family, type));
   return own_new_fd(::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 }
 
@@ -28,20 +30,20 @@ concept option_value = std::is_trivially_copyable_v<T>;
 
 template <option_value T>
 void set_socket_option(int fd, int level, int name, const T& value) {
-  check(::setsockopt(fd, level, name, &value, sizeof value), "setsockopt");
+  check(sys::setsockopt(fd, level, name, &value, sizeof value), "setsockopt");
 }
 
 template <option_value T = int>
 T get_socket_option(int fd, int level, int name) {
   T value{};
   socklen_t size = sizeof value;
-  check(::getsockopt(fd, level, name, &value, &size), "getsockopt");
+  check(sys::getsockopt(fd, level, name, &value, &size), "getsockopt");
   return value;
 }
 
 /// `query` is `getsockname` or `getpeername`.
 template <std::constructible_from<const sockaddr*, socklen_t> Address = socket_address>
-Address query_address(int fd, int (*query)(int, sockaddr*, socklen_t*)) {
+Address query_address(int fd, std::invocable<int, sockaddr*, socklen_t*> auto query) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
   auto* const address = reinterpret_cast<sockaddr*>(&storage);
@@ -55,13 +57,14 @@ inline void prepare_adopted(int fd, bool is_unix, int type, bool listening, cons
   const auto option = [fd](int name) {
     int value = -1;
     socklen_t size = sizeof value;
-    ::getsockopt(fd, SOL_SOCKET, name, &value, &size);
+    sys::getsockopt(fd, SOL_SOCKET, name, &value, &size);
     return value;
   };
   const int family = option(SO_DOMAIN);
   const bool right_family = is_unix ? family == AF_UNIX : family == AF_INET || family == AF_INET6;
   if (!right_family || option(SO_TYPE) != type || (option(SO_ACCEPTCONN) == 1) != listening)
     throw_errno(EINVAL, "adopt descriptor " + std::to_string(fd) + ", which is not " + what);
+  if (!is_unix && as_simulated(fd) == nullptr) require_real("a real socket");
   make_nonblocking(fd);
 }
 

@@ -49,8 +49,8 @@ class tcp_listener
     if (options.reuse_port) detail::set_socket_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
     if (address.is_ipv6())
       detail::set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, static_cast<int>(options.ipv6_only));
-    detail::check(::bind(fd, address.data(), address.size()), what);
-    detail::check(::listen(fd, options.backlog), what);
+    detail::check(detail::sys::bind(fd, address.data(), address.size()), what);
+    detail::check(detail::sys::listen(fd, options.backlog), what);
     return tcp_listener(std::move(socket));
   }
 
@@ -76,7 +76,7 @@ class tcp_listener
 
  private:
   explicit tcp_listener(unique_fd socket)
-      : tcp_listener(detail::query_address(socket.get(), &::getsockname), socket) {}
+      : tcp_listener(detail::query_address(socket.get(), detail::sys::getsockname), socket) {}
 
   tcp_listener(const socket_address& bound, unique_fd& socket)
       : with_socket_options(

@@ -60,14 +60,14 @@ class tcp_stream : public detail::with_socket_options<
   /// Takes over a connected TCP socket, and makes it non-blocking.
   [[nodiscard]] static tcp_stream adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), false, SOCK_STREAM, false, "a TCP connection");
-    const socket_address peer = detail::query_address(socket.get(), &::getpeername);
+    const socket_address peer = detail::query_address(socket.get(), detail::sys::getpeername);
     tcp_stream adopted(std::move(socket), peer);
     detail::set_tcp_defaults(adopted);
     return adopted;
   }
 
   [[nodiscard]] socket_address local_address() const {
-    return detail::query_address(native_handle(), &::getsockname);
+    return detail::query_address(native_handle(), detail::sys::getsockname);
   }
   /// Known even after the connection has gone.
   [[nodiscard]] socket_address peer_address() const { return unclaimed_state().address; }
@@ -135,7 +135,7 @@ class [[nodiscard]] tcp_stream::connect_operation final : public detail::io_oper
     // Choosing the port at the connect lets connections to different peers share one.
     stream_.set_option(IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
     stream_.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
-    detail::check(::bind(fd(), from.data(), from.size()), what);
+    detail::check(detail::sys::bind(fd(), from.data(), from.size()), what);
   }
 
   // The handshake must not go on while the operation waits to be destroyed.

@@ -70,7 +70,7 @@ class [[nodiscard]] batch_receive final : public batch_operation<udp_slot> {
     std::array<mmsghdr, max_udp_batch> headers;
     for (std::size_t index = 0; index < items.size(); ++index)
       headers[index] = {parts[index].to_receive(items[index].buffer), 0};
-    const int got = result_of(::recvmmsg(fd(), headers.data(), count(), MSG_DONTWAIT, nullptr));
+    const int got = result_of(sys::recvmmsg(fd(), headers.data(), count(), MSG_DONTWAIT, nullptr));
     for (std::size_t index = 0; std::cmp_less(index, got); ++index)
       items[index] = {to_datagram<socket_address>(headers[index].msg_hdr, headers[index].msg_len),
                       items[index].buffer};
@@ -98,7 +98,7 @@ class [[nodiscard]] batch_send final : public batch_operation<const udp_message>
     for (std::size_t index = 0; index < items.size(); ++index)
       headers[index] = {
           parts[index].to_send(items[index].bytes, items[index].to, items[index].from), 0};
-    return result_of(::sendmmsg(fd(), headers.data(), count(), datagram_send_flags));
+    return result_of(sys::sendmmsg(fd(), headers.data(), count(), datagram_send_flags));
   }
 };
 

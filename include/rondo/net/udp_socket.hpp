@@ -52,7 +52,7 @@ class udp_socket
     detail::set_socket_option(fd, SOL_SOCKET, SO_REUSEPORT, int{options.reuse_port});
     if (address.is_ipv6())
       detail::set_socket_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, int{options.ipv6_only});
-    detail::check(::bind(fd, address.data(), address.size()), what);
+    detail::check(detail::sys::bind(fd, address.data(), address.size()), what);
     return udp_socket(std::move(socket));
   }
 
@@ -65,16 +65,16 @@ class udp_socket
   /// From now on only `peer` is heard, and `send` goes there. If nothing listens there, a later
   /// operation fails with `connection_refused`.
   void connect(const socket_address& peer) {
-    detail::check(::connect(native_handle(), peer.data(), peer.size()),
+    detail::check(detail::sys::connect(native_handle(), peer.data(), peer.size()),
                   "connect " + peer.to_string());
     unclaimed_state().address = peer;
   }
 
   [[nodiscard]] socket_address local_address() const {
-    return detail::query_address(native_handle(), &::getsockname);
+    return detail::query_address(native_handle(), detail::sys::getsockname);
   }
   [[nodiscard]] socket_address peer_address() const {
-    return detail::query_address(native_handle(), &::getpeername);
+    return detail::query_address(native_handle(), detail::sys::getpeername);
   }
 
   detail::datagram_send<socket_address> send(const_bytes bytes) {
@@ -102,7 +102,10 @@ class udp_socket
     return {state(), messages};
   }
 
-  void set_broadcast(bool allowed) { set_option(SOL_SOCKET, SO_BROADCAST, int{allowed}); }
+  void set_broadcast(bool allowed) {
+    if (allowed) detail::require_real("broadcast");
+    set_option(SOL_SOCKET, SO_BROADCAST, int{allowed});
+  }
   void set_ttl(std::uint8_t hops) { set_ip_option(IP_TTL, IPV6_UNICAST_HOPS, hops); }
 
   /// The default is 1, which keeps multicast on the local network.
@@ -156,6 +159,7 @@ class udp_socket
 
   void change_membership(const char* verb, int change, std::string_view group,
                          const std::string& interface, std::string_view source) {
+    detail::require_real("multicast");
     const std::string what = verb + (" group " + std::string(group));
     const socket_address address(group, 0);
     const socket_address sender = source.empty() ? address : socket_address(source, 0);
@@ -166,7 +170,7 @@ class udp_socket
     std::memcpy(&request.gsr_source, sender.data(), sender.size());
     const int level = address.is_ipv6() ? int{IPPROTO_IPV6} : int{IPPROTO_IP};
     const socklen_t size = source.empty() ? sizeof(group_req) : sizeof request;
-    detail::check(::setsockopt(native_handle(), level, change, &request, size), what);
+    detail::check(detail::sys::setsockopt(native_handle(), level, change, &request, size), what);
   }
 };
 

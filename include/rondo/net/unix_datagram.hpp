@@ -34,7 +34,8 @@ class unix_datagram : public detail::with_unix_features<detail::io_handle<unix_d
   /// Takes over a Unix datagram socket, and makes it non-blocking.
   [[nodiscard]] static unix_datagram adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), true, SOCK_DGRAM, false, "a Unix datagram socket");
-    const unix_address bound = detail::query_address<unix_address>(socket.get(), &::getsockname);
+    const unix_address bound =
+        detail::query_address<unix_address>(socket.get(), detail::sys::getsockname);
     return unix_datagram(detail::make_unix_state(std::move(socket), bound.to_string()));
   }
 

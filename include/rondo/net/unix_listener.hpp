@@ -44,7 +44,8 @@ class unix_listener
   /// Takes over a listening Unix socket, and makes it non-blocking.
   [[nodiscard]] static unix_listener adopt(unique_fd socket) {
     detail::prepare_adopted(socket.get(), true, SOCK_STREAM, true, "a Unix listener");
-    const unix_address bound = detail::query_address<unix_address>(socket.get(), &::getsockname);
+    const unix_address bound =
+        detail::query_address<unix_address>(socket.get(), detail::sys::getsockname);
     unix_listener adopted(
         detail::make_ref<detail::listener_state>(std::move(socket), bound.to_string()));
     adopted.unclaimed_state().shared = true;
@@ -52,7 +53,7 @@ class unix_listener
   }
 
   [[nodiscard]] unix_address local_address() const {
-    return detail::query_address<unix_address>(native_handle(), &::getsockname);
+    return detail::query_address<unix_address>(native_handle(), detail::sys::getsockname);
   }
 
  private:

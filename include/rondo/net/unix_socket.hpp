@@ -67,10 +67,10 @@ template <class Handle>
 class with_unix_features : public with_socket_options<Handle> {
  public:
   [[nodiscard]] unix_address local_address() const {
-    return query_address<unix_address>(this->native_handle(), &::getsockname);
+    return query_address<unix_address>(this->native_handle(), detail::sys::getsockname);
   }
   [[nodiscard]] unix_address peer_address() const {
-    return query_address<unix_address>(this->native_handle(), &::getpeername);
+    return query_address<unix_address>(this->native_handle(), detail::sys::getpeername);
   }
 
   /// Who the peer was when it connected, listened or made the pair, as the kernel knows.

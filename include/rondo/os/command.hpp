@@ -220,6 +220,7 @@ class command {
   }
 
   static task<child_process> start(command self) {
+    detail::require_real("a child process");
     child_process child;
     auto launch = detail::spawn_pool().run(&detail::launcher::launch, self.make_plan(child));
     // Nothing may fail between starting the child and owning it.

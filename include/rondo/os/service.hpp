@@ -105,7 +105,7 @@ struct activated_socket {
 /// them in order as it makes room. False if no manager is listening.
 inline bool notify_service_manager(std::string_view state) {
   const std::string_view path = detail::environment_value("NOTIFY_SOCKET");
-  if (path.empty()) return false;
+  if (path.empty() || detail::thread_simulator != nullptr) return false;
   const std::string what = "notify the service manager at " + std::string(path);
   sockaddr_un address{};
   address.sun_family = AF_UNIX;

@@ -33,13 +33,13 @@ class signal_state final : public io_state {
       name_ += (name_.empty() ? "" : " or ") + signal_name(number);
     }
     entry_.wakeup_fd = fd.get();
-    signal_registry::instance().add(entry_);
+    if (is_real_) signal_registry::instance().add(entry_);
   }
 
   [[nodiscard]] std::string name() const override { return name_; }
 
   void close() noexcept {
-    signal_registry::instance().remove(entry_);
+    if (is_real_) signal_registry::instance().remove(entry_);
     io_state::close();
   }
 
@@ -58,6 +58,8 @@ class signal_state final : public io_state {
 
  private:
   signal_subscription entry_;
+  /// No signal reaches a simulated host.
+  bool is_real_ = thread_simulator == nullptr;
   std::size_t latest_ = 0;
   std::string name_;
 };

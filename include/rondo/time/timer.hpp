@@ -86,6 +86,7 @@ class timer_state final : public ref_counted, public loop_bound, private timer_e
   }
 
   void on_unbind(scheduler& /*former*/) noexcept override { disarm(); }
+  [[nodiscard]] bool needs_own_loop() const noexcept override { return true; }
 
   delay period_;
   repeat repeat_;

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <sys/random.h>
-
 #include <array>
-#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <rondo/base/entropy.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/websocket/message.hpp>
 #include <span>
@@ -59,10 +57,13 @@ inline void apply_mask(std::span<char> bytes, mask_key& key) noexcept {
 inline mask_key random_key() {
   thread_local std::array<mask_key, 64> keys;
   thread_local std::size_t left = 0;
+  if (is_simulated()) {
+    mask_key seeded;
+    fill_random(seeded);
+    return seeded;
+  }
   if (left == 0) {
-    // A request of up to 256 bytes is never cut short.
-    if (::getrandom(keys.data(), sizeof keys, 0) < 0)
-      throw error(errno, std::system_category(), "getrandom");
+    fill_random({keys.data(), sizeof keys});
     left = keys.size();
   }
   return keys[--left];

@@ -59,13 +59,9 @@ class static_files {
       throw usage_error("rondo: the fallback " + internal::quote(options.fallback) +
                         " is not a name under the root");
     fallback_ = *fallback;
-    std::error_code fault;
-    if (!std::filesystem::is_directory(root, fault))
-      throw error(fault ? fault : make_error_code(std::errc::not_a_directory),
-                  "serve the files in " + root.native());
+    root_ = lowlevel::as_root(root, "serve the files in " + root.native());
     if (index_.find('/') != internal::npos)
       throw usage_error("rondo: the index " + internal::quote(index_) + " is not a plain name");
-    root_ = std::filesystem::absolute(root);
   }
 
   task<response> operator()(request& asked) const {
@@ -220,7 +216,7 @@ class static_files {
     // too, so the second before is given out, which will not match later.
     constexpr chrono::sys_seconds first_real_date = chrono::sys_days(chrono::year(1990) / 1 / 1);
     const chrono::sys_seconds modified{chrono::seconds(status.stx_mtime.tv_sec)};
-    const chrono::sys_seconds last_second{chrono::seconds(std::time(nullptr) - 1)};
+    const chrono::sys_seconds last_second{chrono::seconds(unix_time() - 1)};
     return {tag, std::min(modified, last_second),
             modified >= first_real_date && modified <= last_second};
   }
