@@ -1,5 +1,6 @@
 #include <fstream>
 #include <rondo/fs.hpp>
+#include <rondo/fs/read_beneath.hpp>
 #include <rondo/sync.hpp>
 #include <set>
 
@@ -189,4 +190,83 @@ TEST_CASE("a file's status and a temporary name are the same in every run") {
     }
   };
   sim::check_determinism({}, describe);
+}
+
+namespace {
+
+task<> write_for_ever() {
+  while (true) co_await fs::write_file("/f", "hello");
+}
+
+task<> act_then_check(task<> (*action)(), task<> (*check)(), std::shared_ptr<bool> has_acted) {
+  task<> step = std::exchange(*has_acted, true) ? check() : action();
+  co_await step;
+}
+
+task<> make_changes() {
+  for (const char* const name : {"/a", "/b", "/c", "/a/x", "/d"}) co_await fs::mkdir(name);
+  co_await fs::replace_file("/d/old", "x");
+  co_await fs::remove_all("/d");
+  co_await fs::mkdir("/e");
+  co_await fs::write_file("/f", "x");
+  co_await fs::chmod("/f", 0666);
+  co_await fs::utime("/f", fs::file_time(5s), fs::file_time(5s));
+  for (const char* const name : {"/f", "/e", "/a", "/"}) co_await sync_folder(name);
+  co_await fs::rename("/a/x", "/b/x");
+  co_await fs::rename("/b/x", "/c/x");
+  co_await sync_folder("/c");
+}
+
+task<> check_changes() {
+  const auto file = co_await fs::stat("/f");
+  REQUIRE(((file.mode & 0777U) == 0666 && file.modified == fs::file_time(5s)));
+  const test::outcome moved = co_await outcome_of(fs::stat("/c/x"));
+  const test::outcome removed = co_await outcome_of(fs::stat("/e/old"));
+  REQUIRE(moved.what.empty());
+  REQUIRE_THAT(removed.what, has("No such file"));
+}
+
+}  // namespace
+
+SIM_TEST("a host can crash, and the world end, at any step of a write", 40) {
+  sim::host& node = world.start("node", write_for_ever);
+  co_await rondo::sleep(10ms);
+  node.crash();
+  REQUIRE(!node.is_running());
+  node.restart();
+  co_await rondo::sleep(10ms);
+}
+
+SIM_TEST("synced moves, removals, modes and times outlast a crash", 30) {
+  sim::host& node =
+      world.start("node", act_then_check, &make_changes, &check_changes, std::make_shared<bool>());
+  co_await node;
+  co_await node.crash_and_restart();
+  co_await node;
+}
+
+SIM_TEST("odd paths end as they do on a real disk", 1) {
+  const fs::temp_file bare = co_await fs::make_temp_file("");
+  const fs::temp_file hidden = co_await fs::make_temp_file("/tmp/.");
+  CHECK(bare.path.parent_path() == "/");
+  CHECK(hidden.path.native().starts_with("/tmp/."));
+  const test::outcome nameless = co_await outcome_of(fs::replace_file("", "x"));
+  const test::outcome through_nothing = co_await outcome_of(fs::stat("/none/../tmp"));
+  const test::outcome into_file = co_await outcome_of(fs::stat(bare.path / "."));
+  const test::outcome huge = co_await outcome_of(fs::truncate(bare.path, std::uint64_t{1} << 42));
+  CHECK_THAT(nameless.what, has("No such file"));
+  CHECK_THAT(through_nothing.what, has("No such file"));
+  CHECK_THAT(into_file.what, has("Not a directory"));
+  CHECK_THAT(huge.what, has("No space"));
+
+  co_await fs::symlink("/dev/null", "/outside");
+  const fs::open_options exclusive{.write = true, .flags = O_EXCL};
+  const test::outcome outside = co_await outcome_of(fs::open("/outside", exclusive));
+  CHECK_THAT(outside.what, has("No such file"));
+  co_await fs::symlink(hidden.path, "/tmp/absolute");
+  CHECK(rondo::lowlevel::load_beneath("/tmp", "absolute", 100).failure == 0);
+
+  const test::outcome everything = co_await outcome_of(fs::remove_all("/"));
+  CHECK(!everything.what.empty());
+  co_await fs::write_file("/after", "x");
 }

@@ -159,3 +159,30 @@ SIM_TEST("datagrams are lost, repeated and reordered as the link says", 3) {
   co_await rondo::sleep(1ms);
   CHECK(heard->size() == 3);
 }
+
+namespace {
+
+task<> hear_one(std::shared_ptr<std::string> heard) {
+  auto listener = rondo::tcp_listener::bind("0.0.0.0", 7);
+  tcp_stream peer = co_await listener.accept();
+  *heard = co_await test::read_to_end(peer);
+}
+
+}  // namespace
+
+SIM_TEST("what a closed socket sent arrives after a hold or a long partition", 20) {
+  const auto heard = std::make_shared<std::string>();
+  sim::host& server = world.start("server", hear_one, heard);
+  co_await rondo::sleep(1s);
+  {
+    tcp_stream client = co_await tcp_stream::connect("server", 7);
+    world.seed() % 2 == 0 ? world.hold(server, world.own_host())
+                          : world.partition(server, world.own_host());
+    co_await client.write("hi");
+  }
+  co_await rondo::sleep(70s);
+  world.release(server, world.own_host());
+  world.heal();
+  co_await server;
+  REQUIRE(*heard == "hi");
+}

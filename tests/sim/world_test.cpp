@@ -234,3 +234,24 @@ SIM_TEST("what is not simulated says so", 1) {
   CHECK_THROWS_WITH(world.start("test", test::stay_up), has("there is a host called test already"));
   CHECK_THROWS_WITH(world.own_host().restart(), has("is running; crash it first"));
 }
+
+TEST_CASE("a task that is unwound at the world's end starts no host") {
+  int starts = 0;
+  const auto count = [&starts]() -> task<> {
+    ++starts;
+    co_await test::stay_up();
+  };
+  const auto crash_for_a_while = [](sim::host* victim) -> task<> {
+    const std::shared_ptr<sim::host> guard(victim, [](sim::host* down) { down->restart(); });
+    victim->crash();
+    co_await test::stay_up();
+  };
+  const auto scenario = [&](sim::world& world) -> task<> {
+    sim::host& victim = world.start("victim", count);
+    co_await rondo::sleep(1s);
+    rondo::spawn(crash_for_a_while, &victim);
+    co_await rondo::sleep(1s);
+  };
+  sim::run({}, scenario);
+  CHECK(starts == 1);
+}

@@ -57,8 +57,15 @@ inline found_file open_beneath(const fs::path& root, const fs::path& relative) {
   std::error_code unresolved;
   const fs::path real_root = std::filesystem::canonical(root, unresolved);
   if (unresolved) return found;
+  fs::path whole = real_root / relative;
+  try {
+    // In a simulation, an absolute link starts from the host's own root.
+    whole = detail::system_path(detail::program_path(whole.native()));
+  } catch (const std::system_error&) {
+    return found;
+  }
   const fs::path inside =
-      std::filesystem::canonical(real_root / relative, unresolved).lexically_relative(real_root);
+      std::filesystem::canonical(whole, unresolved).lexically_relative(real_root);
   if (unresolved || inside.empty() || *inside.begin() == "..") return found;
   return walk_down(real_root, inside);
 }

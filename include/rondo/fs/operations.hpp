@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <cstdio>
 #include <filesystem>
+#include <rondo/base/unique_fd.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/either.hpp>
 #include <rondo/core/task.hpp>
@@ -170,7 +171,10 @@ inline detail::file_job<> utime(const path& name, file_time accessed, file_time 
 
 inline detail::file_job<> truncate(const path& name, std::uint64_t size) {
   return detail::path_job("truncate", name, [size](const detail::job_step& step, const char* text) {
-    step.check(::truncate(text, static_cast<off_t>(size)));
+    const auto length = static_cast<off_t>(size);
+    if (detail::thread_simulator == nullptr) return void(step.check(::truncate(text, length)));
+    const unique_fd opened(step.check(::open(text, O_WRONLY | O_CLOEXEC)));
+    step.check(detail::sys::ftruncate(opened.get(), length));
   });
 }
 

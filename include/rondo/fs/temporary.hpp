@@ -46,6 +46,16 @@ inline std::pair<unique_fd, std::string> create_unique_file(const job_step& step
   return {std::move(made), std::move(name)};
 }
 
+/// Like `path_job`, for the start of a name: only its folder has to exist.
+template <result_value T, std::invocable<const job_step&, const std::string&> F>
+file_job<T> prefix_job(const char* verb, const fs::path& prefix, F function) {
+  return {verb + (' ' + prefix.native()), [function, text = prefix.native()](const job_step& step) {
+            std::string whole = system_path(text + 'x', last_link::keep);
+            whole.pop_back();
+            return function(step, whole);
+          }};
+}
+
 inline fs::path default_temp_prefix() {
   const char* const folder = is_simulated() ? nullptr : ::secure_getenv("TMPDIR");
   return fs::path(folder != nullptr && *folder != '\0' ? folder : "/tmp") / "rondo-";
@@ -63,8 +73,8 @@ struct temp_file {
 /// Makes and opens a file that only its owner may use, named `prefix` and ten random characters.
 /// The default is in `$TMPDIR` or `/tmp`. Removing it is up to the caller.
 inline task<temp_file> make_temp_file(path prefix = detail::default_temp_prefix()) {
-  auto creation = detail::path_job<std::pair<unique_fd, std::string>>(
-      "make a temporary file", prefix, [](const detail::job_step& step, const char* text) {
+  auto creation = detail::prefix_job<std::pair<unique_fd, std::string>>(
+      "make a temporary file", prefix, [](const detail::job_step& step, const std::string& text) {
         auto [made, name] = detail::create_unique_file(step, text, S_IRUSR | S_IWUSR);
         return std::pair(std::move(made), detail::program_path(name));
       });
@@ -76,8 +86,8 @@ inline task<temp_file> make_temp_file(path prefix = detail::default_temp_prefix(
 /// The same for a folder, giving its path.
 inline detail::file_job<path> make_temp_directory(
     const path& prefix = detail::default_temp_prefix()) {
-  return detail::path_job<path>(
-      "make a temporary folder", prefix, [](const detail::job_step& step, const char* text) {
+  return detail::prefix_job<path>(
+      "make a temporary folder", prefix, [](const detail::job_step& step, const std::string& text) {
         const auto create = [](const char* name) { return ::mkdir(name, S_IRWXU); };
         return detail::program_path(detail::create_uniquely(step, text, create));
       });

@@ -45,9 +45,13 @@ class disk {
   // became of those paths.
 
   [[nodiscard]] std::string real_path(const std::string& name, last_link links) {
-    if (name.empty()) return name;
+    if (name.empty()) throw_errno(ENOENT, "find an empty path");
     if (folder_.empty()) mount();
-    return folder_ + touched_.emplace_back(resolve_in(*root_, name, links));
+    const std::string resolved = touched_.emplace_back(resolve_in(*root_, name, links));
+    if (resolved != "/" || links == last_link::follow) return folder_ + resolved;
+    // The root can be emptied, but under this name it cannot be removed.
+    for (const auto& [inner, file] : root_->entries) touched_.push_back('/' + inner);
+    return folder_ + "/.";
   }
   [[nodiscard]] std::string host_path(const std::string& real) const {
     return real == folder_ ? "/" : real.substr(folder_.size());
@@ -101,6 +105,14 @@ class disk {
     return 0;
   }
 
+  /// For after the kernel has given a file the real time.
+  void touch(int fd) {
+    inode* const file = find(fd);
+    if (file == nullptr) return;
+    file->modified = time_.wall_time();
+    ::futimens(fd, times_of(*file).data());
+  }
+
   /// Whether the descriptor is of one of these files, and not such as stdout.
   [[nodiscard]] bool holds(int fd) { return find(fd) != nullptr; }
 
@@ -108,9 +120,12 @@ class disk {
     const auto found = by_real_number_.find(status.stx_ino);
     const bool is_known = found != by_real_number_.end();
     status.stx_ino = is_known ? found->second->number : 0;
+    if (!S_ISREG(status.stx_mode) || !is_known) {
+      const __kernel_timespec time =
+          to_timespec(is_known ? found->second->modified : time_.wall_time());
+      status.stx_mtime = {time.tv_sec, static_cast<unsigned>(time.tv_nsec), 0};
+    }
     if (!S_ISREG(status.stx_mode)) {
-      const __kernel_timespec time = to_timespec(is_known ? found->second->modified : duration());
-      status.stx_atime = status.stx_mtime = {time.tv_sec, static_cast<unsigned>(time.tv_nsec), 0};
       status.stx_size = is_known ? found->second->target.size() : 0;
       status.stx_nlink = 1;
     }
@@ -168,8 +183,15 @@ class disk {
     if (!has_power_ || ::fstat(fd, &status) < 0 || status.st_dev != device_) return nullptr;
     const auto found = by_real_number_.find(status.st_ino);
     if (found == by_real_number_.end()) return nullptr;
-    found->second->mode = status.st_mode;
+    copy_status(status, *found->second);
     return found->second.get();
+  }
+
+  // What `chmod` and `utime` may have changed.
+  static void copy_status(const struct stat& status, inode& file) noexcept {
+    file.mode = status.st_mode;
+    if (!S_ISREG(status.st_mode)) return;
+    file.modified = std::chrono::seconds(status.st_mtim.tv_sec) + duration(status.st_mtim.tv_nsec);
   }
 
   void set_size(inode& file, std::uint64_t size) noexcept {
@@ -201,7 +223,12 @@ class disk {
     for (inode::pointer folder = root_; folder && S_ISDIR(folder->mode);) {
       const std::string name(take_name(path));
       if (name.empty()) return;
-      const inode::pointer found = inode_at(real.append("/").append(name));
+      if (name == ".") continue;
+      struct stat status{};
+      const bool exists = ::lstat(real.append("/").append(name).c_str(), &status) == 0;
+      // A folder that may not be searched has not changed either.
+      if (!exists && errno == EACCES) return;
+      const inode::pointer found = exists ? inode_at(real, status) : nullptr;
       const auto known = folder->entries.find(name);
       const inode::pointer before = known != folder->entries.end() ? known->second : nullptr;
       if (found != before) {
@@ -216,20 +243,17 @@ class disk {
     }
   }
 
-  // Null if there is nothing at `real`.
-  inode::pointer inode_at(const std::string& real) {
-    struct stat status{};
-    if (::lstat(real.c_str(), &status) < 0) return nullptr;
+  inode::pointer inode_at(const std::string& real, const struct stat& status) {
     inode::pointer& file = by_real_number_[status.st_ino];
     const bool is_new = !file;
+    if (is_new) file = std::make_shared<inode>();
+    copy_status(status, *file);
     if (is_new) {
-      file = std::make_shared<inode>();
       file->number = ++numbers_;
       file->real_number = status.st_ino;
       file->modified = time_.wall_time();
       if (S_ISLNK(status.st_mode)) file->target = std::filesystem::read_symlink(real);
     }
-    file->mode = status.st_mode;
     const bool is_resized =
         S_ISREG(status.st_mode) && std::cmp_not_equal(status.st_size, file->size);
     if (is_resized) resize(*file, static_cast<std::uint64_t>(status.st_size));
@@ -256,7 +280,7 @@ class disk {
     survivor_ = std::move(*survive(root_, copies));
   }
 
-  // A copy of what is durable. A folder whose rename was half undone keeps only its first name.
+  // A copy of what is durable.
   inode::pointer survive(const inode::pointer& file,
                          std::map<const inode*, inode::pointer>& copies) {
     inode::pointer& copy = copies[file.get()];
@@ -297,14 +321,15 @@ class disk {
     if (S_ISLNK(file->mode)) {
       std::filesystem::create_symlink(file->target, real);
     } else if (S_ISDIR(file->mode)) {
-      ::mkdir(real.c_str(), file->mode | S_IRWXU);
+      ::mkdir(real.c_str(), S_IRWXU);
       for (const auto& [name, inner] : file->entries) write_out(inner, real + '/' + name, made);
     } else {
-      const unique_fd written = create(real, file->mode & ALLPERMS);
+      const unique_fd written = create(real, S_IRUSR | S_IWUSR);
       write_all_blocking(written.get(), file->content.synced());
       ::futimens(written.get(), times_of(*file).data());
       used_ += file->size;
     }
+    if (!S_ISLNK(file->mode)) ::chmod(real.c_str(), file->mode & ALLPERMS);
     struct stat status{};
     check(::lstat(real.c_str(), &status), "restore " + real);
     device_ = status.st_dev;

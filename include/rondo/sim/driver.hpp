@@ -98,8 +98,11 @@ class simulated_driver final : public driver {
     }
   }
 
-  /// From now on nothing succeeds.
-  void crash() noexcept { has_crashed_ = true; }
+  /// From now on nothing succeeds, and nothing waits for the clock.
+  void crash() {
+    has_crashed_ = true;
+    for (const auto& [due, each] : std::exchange(agenda_, {})) schedule(each, due);
+  }
 
  private:
   static constexpr std::chrono::microseconds least_job_time{20};

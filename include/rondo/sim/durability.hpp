@@ -22,11 +22,12 @@ namespace rondo::detail {
 class durable_bytes {
  public:
   void write(std::uint64_t offset, std::string_view bytes) {
-    unsynced_.push_back({offset, std::string(bytes), false});
+    add({offset, std::string(bytes), false});
   }
-  void resize(std::uint64_t size) { unsynced_.push_back({size, {}, true}); }
+  void resize(std::uint64_t size) { add({size, {}, true}); }
 
   void sync() {
+    unsynced_size_ = 0;
     for (const change& each : std::exchange(unsynced_, {})) apply(each);
   }
 
@@ -37,6 +38,7 @@ class durable_bytes {
     const std::uint64_t fate = luck.below(4);
     if (fate == 0) unsynced_.clear();
     if (fate <= 1) return sync();
+    unsynced_size_ = 0;
     for (change& each : std::exchange(unsynced_, {})) {
       const std::size_t size = each.bytes.size();
       if (luck.chance(0.25)) continue;
@@ -58,6 +60,14 @@ class durable_bytes {
     bool is_resize;
   };
 
+  // A kernel too writes changes back once there are many.
+  void add(change made) {
+    constexpr std::size_t most_unsynced = std::size_t{8} << 20;
+    if (unsynced_size_ > most_unsynced) sync();
+    unsynced_size_ += sizeof made + made.bytes.size();
+    unsynced_.push_back(std::move(made));
+  }
+
   void grow_to(std::uint64_t size) {
     synced_.resize(std::max<std::uint64_t>(synced_.size(), size));
   }
@@ -70,6 +80,7 @@ class durable_bytes {
 
   std::string synced_;
   std::vector<change> unsynced_;
+  std::size_t unsynced_size_ = 0;
 };
 
 /// A file, a folder or a symbolic link.
@@ -104,16 +115,22 @@ class name_journal {
     inode::pointer file;
   };
 
-  void add(std::vector<entry> changes) { calls_.push_back({next_++, std::move(changes)}); }
+  void add(std::vector<entry> changes) {
+    calls_.push_back({next_++, std::move(changes)});
+    write_back();
+  }
 
   void sync(inode& folder) {
     folder.synced_up_to = next_;
-    for (; !calls_.empty() && is_synced(calls_.front()); calls_.pop_front()) apply(calls_.front());
+    write_back();
   }
 
   /// Keeps the calls that were synced, and the others up to some point in their order.
   void crash(sim::random_source& luck) {
-    const std::uint64_t end = next_ - luck.below(calls_.size() + 1);
+    std::uint64_t end = next_ - luck.below(calls_.size() + 1);
+    // A folder's move needs the calls before it, or the folder could end up in two places.
+    for (const call& each : calls_)
+      if (is_synced(each) && moves_folder(each)) end = std::max(end, each.number);
     for (const call& each : std::exchange(calls_, {}))
       if (each.number < end || is_synced(each)) apply(each);
   }
@@ -128,6 +145,22 @@ class name_journal {
     return std::ranges::any_of(made.changes, [&made](const entry& each) {
       return made.number < each.folder->synced_up_to;
     });
+  }
+
+  static bool moves_folder(const call& made) noexcept {
+    const auto names_folder = [](const entry& each) {
+      return each.file && S_ISDIR(each.file->mode);
+    };
+    const auto removes = [](const entry& each) { return !each.file; };
+    return std::ranges::any_of(made.changes, names_folder) &&
+           std::ranges::any_of(made.changes, removes);
+  }
+
+  void write_back() {
+    constexpr std::size_t most_calls = 256;
+    for (; calls_.size() > most_calls || (!calls_.empty() && is_synced(calls_.front()));
+         calls_.pop_front())
+      apply(calls_.front());
   }
 
   static void apply(const call& made) {

@@ -32,8 +32,10 @@ inline int write_on(disk& files, const file_request& call) {
 }
 
 inline last_link last_link_of(const file_request& call) noexcept {
-  const bool follows = (call.code == opcode::open && (call.flags & (O_NOFOLLOW | O_EXCL)) == 0) ||
-                       (call.code == opcode::statx && (call.flags & AT_SYMLINK_NOFOLLOW) == 0);
+  const bool must_be_new = (call.flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  const bool follows =
+      (call.code == opcode::open && (call.flags & O_NOFOLLOW) == 0 && !must_be_new) ||
+      (call.code == opcode::statx && (call.flags & AT_SYMLINK_NOFOLLOW) == 0);
   return follows ? last_link::follow : last_link::keep;
 }
 
@@ -41,12 +43,15 @@ inline void execute_on_paths(disk& files, file_request& call) {
   // A symbolic link's target is only text.
   const std::string first =
       call.code == opcode::symlink ? call.path : files.real_path(call.path, last_link_of(call));
-  const std::string second = files.real_path(call.new_path, last_link::keep);
+  const std::string second =
+      *call.new_path != '\0' ? files.real_path(call.new_path, last_link::keep) : "";
   const char* const path = std::exchange(call.path, first.c_str());
   const char* const new_path = std::exchange(call.new_path, second.c_str());
   call.execute();
   call.path = path;
   call.new_path = new_path;
+  if (call.code == opcode::open && (call.flags & O_TRUNC) != 0 && call.result >= 0)
+    files.touch(call.result);
 }
 
 /// Sets the request's `result`.

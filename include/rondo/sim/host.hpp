@@ -46,6 +46,7 @@ class host {
 
   /// Runs its program again, with new copies of the arguments. It must not be running.
   void restart() {
+    if (system_.is_ending) return;
     if (process_) throw usage_error("rondo: the host " + name() + " is running; crash it first");
     system_.time.note(name(), "starts");
     machine_.is_up = true;

@@ -30,11 +30,15 @@ inline std::string resolve_in(const inode& root, std::string path, last_link lin
     const std::string name(take_name(rest));
     if (name.empty()) break;
     const inode* const folder = walked.back();
+    const bool is_dots = name == "." || name == "..";
+    if (name == ".." && folder == nullptr) throw_errno(ENOENT, "leave the folder " + resolved);
+    if (is_dots && folder != nullptr && !S_ISDIR(folder->mode))
+      throw_errno(ENOTDIR, "enter " + resolved);
     if (name == ".." && walked.size() > 1) {
       walked.pop_back();
       resolved.erase(resolved.rfind('/'));
     }
-    if (name == "." || name == "..") continue;
+    if (is_dots) continue;
     const bool exists = folder != nullptr && folder->entries.contains(name);
     const inode* const found = exists ? folder->entries.at(name).get() : nullptr;
     if (found == nullptr || !S_ISLNK(found->mode) || (rest.empty() && links == last_link::keep)) {

@@ -54,6 +54,8 @@ class simulated_system final : public simulator {
   sim::random_source program_luck;
   /// The process whose code is running.
   hosted_loop* current = nullptr;
+  /// Hosts are being unwound for good, and no more may start.
+  bool is_ending = false;
 
  private:
   int socket(int family, int type) noexcept override {

@@ -90,7 +90,9 @@ class tcp_end final : private tcp_wire::terminal {
     inbox_.consume(count);
     if (inbox_.empty()) inbox_ = {};
     if (!is_tls_) note("reads ", count, " bytes from ");
-    if ((read_lately_ += count) >= buffer_size / 4 && !is_gone())
+    const std::size_t of_handshake = std::min(count, unread_handshake_);
+    unread_handshake_ -= of_handshake;
+    if ((read_lately_ += count - of_handshake) >= buffer_size / 4 && !is_gone())
       wire_.send({.type = segment::window, .freed = std::exchange(read_lately_, 0)});
     return static_cast<ssize_t>(count);
   }
@@ -167,10 +169,16 @@ class tcp_end final : private tcp_wire::terminal {
     if (socket != nullptr) socket->wake();
   }
 
+  // A flight of TLS's handshake takes no room in the window, since its length varies.
+  [[nodiscard]] bool is_handshake(std::string_view bytes) const noexcept {
+    return is_tls_ && (bytes.starts_with("\x16\x03") || bytes.starts_with("\x14\x03"));
+  }
+
   void transmit() {
     for (; !unsent_.empty() && window_used_ < buffer_size; unsent_.pop_front()) {
       unsent_size_ -= unsent_.front().size();
-      window_used_ += unsent_.front().size();
+      (is_handshake(unsent_.front()) ? peer_->unread_handshake_ : window_used_) +=
+          unsent_.front().size();
       wire_.send({.type = segment::data, .bytes = std::move(unsent_.front())});
     }
     if (is_shut_down_ && unsent_.empty() && !std::exchange(has_sent_fin_, true))
@@ -267,6 +275,7 @@ class tcp_end final : private tcp_wire::terminal {
   std::size_t window_used_ = 0;
   buffer inbox_;
   std::size_t read_lately_ = 0;
+  std::size_t unread_handshake_ = 0;
   bool was_open_ = false;
   bool is_shut_down_ = false;
   bool has_sent_fin_ = false;

@@ -94,7 +94,8 @@ class tcp_wire {
       if (!net_.reaches(*from_, to_)) return get_stuck();
       if (net_.between(*from_, *to_).is_held) {
         state_ = state::held;
-        return;
+        // Both sockets may be closed by now, and then nothing else owns what is held.
+        return net_.time.at(time_point::max(), [alive = owner()] {});
       }
       is_retransmitting_ = false;
       segment next = std::move(queue_.front());
@@ -107,9 +108,8 @@ class tcp_wire {
     state_ = state::stuck;
     if (!is_retransmitting_) stuck_since_ = net_.time.now();
     const time_point end = stuck_since_ + patience_for(queue_.front().type);
-    net_.time.at(end, [this, weak = owner_, turn = ++turns_] {
-      const std::shared_ptr<void> alive = weak.lock();
-      if (!alive || turn != turns_) return;
+    net_.time.at(end, [this, alive = owner(), turn = ++turns_] {
+      if (turn != turns_) return;
       queue_.clear();
       state_ = state::moving;
       is_retransmitting_ = false;

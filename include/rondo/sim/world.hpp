@@ -32,9 +32,10 @@ class world {
  public:
   world(world&&) = delete;
   ~world() {
-    // The test's own host goes last, since the others may borrow from its task.
     system_.time.log.stop();
-    for (auto each = hosts_.rbegin(); each != hosts_.rend(); ++each) (*each)->power_off();
+    system_.is_ending = true;
+    // The test's own host goes last, since the others may borrow from its task.
+    for (std::size_t left = hosts_.size(); left > 0; --left) hosts_[left - 1]->power_off();
   }
 
   /// Adds a host that runs `function(args...)`, as `rondo::run` would, from when the caller next
