@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 ROWS = [["base"], ["backend"], ["core"], ["time", "sync", "pool"], ["io"], ["fs"], ["net", "os"],
-        ["lowlevel"], ["diagnostics", "tls"], ["http", "cluster", "sim"], ["websocket"]]
+        ["lowlevel"], ["diagnostics", "tls"], ["http", "cluster", "sim"], ["websocket", "http2"]]
 ROW_OF = {folder: number for number, row in enumerate(ROWS) for folder in row}
-PUBLIC_NAMES_ONLY = ["tls", "http", "https", "cluster", "websocket"]
+PUBLIC_NAMES_ONLY = ["tls", "http", "https", "cluster", "websocket", "http2"]
 ROOT = Path(__file__).parent.parent / "include" / "rondo"
 
 
@@ -17,7 +17,7 @@ def faults(header):
     included = re.findall(r"#include <rondo/(\w+)", text)
     if folder == "rondo":
         yield from (f"includes {name}" for name in included
-                    if name in ("http", "https", "tls", "cluster", "websocket", "sim"))
+                    if name in ("http", "https", "tls", "cluster", "websocket", "sim", "http2"))
     elif folder != "https":
         if folder not in ROW_OF:
             yield "is in no layer"
@@ -33,9 +33,11 @@ def faults(header):
         yield "includes OpenSSL"
     if header.stem not in ("gzip", "compress") and re.search(r"#include <(zlib|.*/gzip)", text):
         yield "includes zlib"
+    if folder != "http2" and "<nghttp2/" in text:
+        yield "includes nghttp2"
     if folder in PUBLIC_NAMES_ONLY and re.search(r"\bdetail\b(::| \{)", text):
         yield "uses a name that is not public"
-    if re.search(r"\b(http|tls|cluster|websocket)::internal::", text):
+    if re.search(r"\b(http|http2|tls|cluster|websocket)::internal::", text):
         yield "uses another part's internal name"
 
 

@@ -125,6 +125,17 @@ def http(program, url, script, depth, headers=(), connections=64):
     return Sample(spent / requests, requests / microseconds * 1e6, p99 * 1e3 if depth == 1 else None)
 
 
+def http2(program, count=100_000):
+    load = Program(["h2load", "-c", 16, "-m", 32, "-n", count], cores=LOAD_CORES)
+    with serving(program) as (pid, port):
+        before = cpu_nanoseconds(pid)
+        printed = load.output(f"http://127.0.0.1:{port}/")
+        spent = cpu_nanoseconds(pid) - before
+    if f" {count} 2xx" not in printed:
+        raise RuntimeError(f"{program.command[0]} failed some requests")
+    return Sample(spent / count, float(re.search(r"([\d.]+) req/s", printed)[1]))
+
+
 def idle_memory(program, request, count=10_000):
     """What a server's own memory grows by, per connection that has had one answer."""
 

@@ -48,6 +48,7 @@ def prepare_site(folder):
     (folder / "files").mkdir()
     for name, size in FILES.items():
         (folder / "files" / name).write_bytes(b"x" * size)
+    (folder / "index.html").write_text("Hello, World!")
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
                     "-nodes", "-subj", "/CN=localhost", "-keyout", "key.pem", "-out", "cert.pem"],
                    cwd=folder, check=True, capture_output=True)
@@ -55,7 +56,7 @@ def prepare_site(folder):
 
 def prepare_nginx(folder, upstream):
     """Gives one nginx as a program for each port that it listens on."""
-    ports = {name: free_port() for name in ["plain", "secure", "proxy", "relay"]}
+    ports = {name: free_port() for name in ["plain", "secure", "http2", "proxy", "relay"]}
     routes = " ".join(f"location /api/resource{number}/ {{ return 200 12345; }}"
                       for number in range(1, 201))
     text = (ROOT / "bench/peers/nginx.conf").read_text()
@@ -110,6 +111,11 @@ def all_rows(build, site):
     proxies = {**ours("examples/reverse_proxy", "--port", 0, "--upstream", f"http://{origin}"),
                "nginx": nginx["proxy"]}
     relays = {**ours("examples/tcp_proxy", "--port", 0, "--upstream", origin), "nginx": nginx["relay"]}
+    nghttpd_port = free_port()
+    http2_servers = {**ours("examples/http2_server", "--port", 0), "nginx": nginx["http2"],
+                     "nghttpd": Program(["/usr/sbin/nghttpd", "--no-tls", "-a", "127.0.0.1", "-d", site,
+                                         nghttpd_port], port=nghttpd_port),
+                     "h2o": peer("h2o_hello")}
     redis_port = free_port()
     stores = {**ours("examples/kv_server", "--port", 0),
               "Redis": Program(["redis-server", "--bind", "127.0.0.1", "--port", redis_port,
@@ -197,6 +203,8 @@ def all_rows(build, site):
         http("tls-close", "the same with a new connection each", tls_servers, target=1.1, headers=CLOSE,
              connections=8),
         http("tls-1m", "a 1 MiB static file over TLS", tls_servers, "/files/1m.bin", 1.5, connections=8),
+        Row("http2", "HTTP/2 hello, 16 connections of 32 streams", measure.http2, http2_servers, 2,
+            ("nghttpd",)),
         websocket("ws-echo", "64-byte WebSocket echo, 100 connections", 100, 64, "websocket"),
         websocket("ws-stream", "16 KiB WebSocket echo, 100 connections", 100, 16384, "websocket"),
         websocket("ws-publish", "bursts of 16 messages to 1,000 subscribers", 1000, 64, "publish",

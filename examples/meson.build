@@ -24,6 +24,13 @@ foreach name : openssl.found() ? ['http_get', 'http_server', 'reverse_proxy'] : 
   examples += {name: executable(name, name + '.cpp', dependencies: [rondo_dep, openssl])}
 endforeach
 
+# Only programs that include <rondo/http2.hpp> need this.
+nghttp2 = dependency('libnghttp2', version: '>=1.52', required: get_option('tests').enabled())
+if openssl.found() and nghttp2.found()
+  examples += {'http2_server': executable('http2_server', 'http2_server.cpp',
+                                          dependencies: [rondo_dep, openssl, nghttp2])}
+endif
+
 web_chat_deps = [rondo_dep]
 web_chat_found = true
 foreach name : ['zlib', 'libpq', 'nlohmann_json']

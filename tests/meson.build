@@ -24,6 +24,9 @@ on_backend = executable('on_backend', 'support/on_backend.cpp', dependencies: ro
 talker = executable('talker', 'cluster/talker.cpp', dependencies: rondo_dep,
                     override_options: ['optimization=0'])
 
+fetch_all = executable('fetch_all', 'http2/fetch_all.cpp', dependencies: [rondo_dep, openssl, nghttp2],
+                       override_options: ['optimization=0'])
+
 # Each suite is some files of Catch2 cases. Most of the time to compile a file goes into the library,
 # so the suites of one unit are compiled as one file. Units are listed slowest first.
 units = {
@@ -37,6 +40,7 @@ units = {
   'web': {
     'middleware': ['http/encoding', 'http/form', 'http/middleware'],
     'websocket': ['websocket/connection', 'websocket/frame'],
+    'http2': ['http2/limits', 'http2/streams'],
     'faults': ['faults/faults'],
   },
   'sim': {
@@ -68,12 +72,13 @@ units = {
   },
 }
 # Those of the suites that are run again over a backend that misbehaves.
-run_with_faults = ['net', 'descriptors', 'tls', 'http', 'websocket']
+run_with_faults = ['net', 'descriptors', 'tls', 'http', 'http2', 'websocket']
 
 # These drive the examples with real clients.
 scripts = {
   'cluster': 'cluster/cluster_test.py',
   'http_conformance': 'http/conformance_test.py',
+  'http2_peers': 'http2/peers_test.py',
   'phases': 'phases/cases_test.py',
   'soak': 'soak/soak.py',
 }
@@ -132,7 +137,7 @@ rondo_test = executable(
   # This level compiles fastest. The examples, which the scripts drive, are built as releases are.
   override_options: get_option('optimization') == '2' ? ['optimization=g'] : [],
   gnu_symbol_visibility: 'hidden',
-  dependencies: [rondo_dep, catch2, openssl, libuv, dependency('zlib')],
+  dependencies: [rondo_dep, catch2, openssl, nghttp2, libuv, dependency('zlib')],
 )
 
 environment = {
@@ -144,7 +149,7 @@ environment = {
   # Some tests fork a child that starts threads.
   'TSAN_OPTIONS': 'halt_on_error=1:die_after_fork=0',
 }
-example_programs = [talker]
+example_programs = [talker, fetch_all]
 foreach name, program : examples
   example_programs += program
 endforeach
@@ -158,6 +163,9 @@ foreach backend : ['io_uring', 'epoll']
     test(f'@name@ with faults on @backend@', on_backend, args: [backend, rondo_test, suites[name]],
          suite: [backend, name, 'faults'], env: environment + {'RONDO_FAULT_SEED': '1'}, timeout: 300)
   endforeach
+  test(f'middleware over HTTP/2 on @backend@', on_backend,
+       args: [backend, rondo_test, suites['middleware']], suite: [backend, 'middleware', 'http2'],
+       env: environment + {'RONDO_TEST_HTTP': '2'}, timeout: 300)
   foreach name, script : scripts
     test(f'@name@ on @backend@', on_backend, args: [backend, python.full_path(), files(script)],
          depends: example_programs, suite: [backend, name], env: environment, timeout: 300)

@@ -10,6 +10,7 @@ SERVERS = {
     "chat_server": [],
     "cluster_server": ["--workers", "1"],
     "echo_server": [],
+    "http2_server": [],
     "http_server": [],
     "kv_server": [],
     "reverse_proxy": ["--upstream", "http://127.0.0.1:9"],

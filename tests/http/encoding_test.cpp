@@ -9,7 +9,7 @@
 #include <tuple>
 #include <vector>
 
-#include "support/http.hpp"
+#include "support/http2.hpp"
 
 namespace {
 
@@ -92,7 +92,7 @@ LOOP_TEST("whole and streamed bodies of any size are compressed to what gzip rea
       co_await rondo::immediate();
     }
   };
-  const http::test_client client(compressing([](http::request& asked) {
+  const test::site_client client(compressing([](http::request& asked) {
     std::string text = prose(std::stoul(*asked.query("size")));
     if (asked.path() == "/whole") return http::response::json(std::move(text));
     return http::response::stream(in_pieces, text).with("Content-Type", "Text/CSV; charset=utf-8");
@@ -129,7 +129,7 @@ LOOP_TEST("the loop goes on while bodies are compressed, and too many at once go
 }
 
 VIRTUAL_TEST("what is small, encoded, binary or not to be changed is left alone") {
-  const http::test_client client(compressing([](http::request& asked) {
+  const test::site_client client(compressing([](http::request& asked) {
     http::response reply = http::response::text(prose(asked.path() == "/small" ? 1023 : 2000));
     for (const auto& [name, value] : http::parse_query(asked.query_string()))
       reply.headers().set(name, value);
@@ -150,7 +150,7 @@ VIRTUAL_TEST("what is small, encoded, binary or not to be changed is left alone"
 LOOP_TEST("a compressed file validates by a weak tag, and its ranges are not compressed") {
   const test::scratch_folder folder;
   std::ofstream(folder / "a.txt") << prose(100'000);
-  const http::test_client client(compressing(http::static_files(folder.path())));
+  const test::site_client client(compressing(http::static_files(folder.path())));
   const fetched plain = co_await fetch(client, "/a.txt", "");
   const fetched packed = co_await fetch(client, "/a.txt", takes_gzip);
   const std::string decoded = co_await run_gzip("-d", packed.body);
@@ -182,7 +182,7 @@ VIRTUAL_TEST("each event of a compressed stream arrives at once") {
       co_await rondo::sleep(1s);
     }
   };
-  const http::test_client client(
+  const test::site_client client(
       compressing([](http::request&) { return http::event_stream(tick); }), {},
       {.decode = http::gzip});
   const rondo::time_point began = rondo::now();
@@ -206,7 +206,7 @@ LOOP_TEST("a client that has opted in decodes gzip, within its limit") {
         .with("Content-Encoding", "GZIP")
         .with("X-Asked", asked.headers().get("Accept-Encoding").value_or("none"));
   };
-  const http::test_client client(answer, {}, {.max_body = 1 << 20, .decode = http::gzip});
+  const test::site_client client(answer, {}, {.max_body = 1 << 20, .decode = http::gzip});
   body = packed + packed;
   const fetched twice = co_await fetch(client, "/", "");
   CHECK((twice.body == text + text));
@@ -217,7 +217,7 @@ LOOP_TEST("a client that has opted in decodes gzip, within its limit") {
 
   const fetched own_choice = co_await fetch(client, "/", takes_gzip);
   CHECK((own_choice.body == body));
-  const http::test_client not_opted_in(answer);
+  const test::site_client not_opted_in(answer);
   const fetched raw = co_await fetch(not_opted_in, "/", "");
   CHECK((raw.body == body));
   CHECK(raw["X-Asked"] == "none");
@@ -240,7 +240,7 @@ LOOP_TEST("a precompressed file is sent to a client that takes it, unless it is 
     std::ofstream(folder / name) << name;
   std::filesystem::last_write_time(folder / "b.js.gz",
                                    std::filesystem::last_write_time(folder / "b.js") - 1s);
-  const http::test_client client(
+  const test::site_client client(
       http::static_files(folder.path(), {.cache_control = "max-age=60", .precompressed = true}));
   std::set<std::string> tags;
   for (const auto& [accepted, name, coding] : {std::tuple{"gzip, br", "a.js.br", "br"},
@@ -269,7 +269,7 @@ LOOP_TEST("a fallback answers for missing pages and not for missing scripts, als
   http::router site;
   site.mount("/app", http::static_files(folder.path(),
                                         {.cache_control = "max-age=60", .fallback = "index.html"}));
-  const http::test_client client(site, {}, {.max_redirects = 0});
+  const test::site_client client(site, {}, {.max_redirects = 0});
   for (const char* path : {"/app/", "/app/users/7", "/app/users/"}) {
     const fetched page = co_await fetch(client, path, "");
     CHECK(page.body + ' ' + page["Cache-Control"] == "app no-cache");

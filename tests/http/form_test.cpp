@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/http.hpp"
+#include "support/http2.hpp"
 
 namespace {
 
@@ -230,7 +230,7 @@ VIRTUAL_TEST("a read of a part ends when its reader goes, even as bytes arrive")
     co_await leave;
     co_return http::response();
   };
-  const http::test_client client(answer);
+  const test::site_client client(answer);
   for (int ticks = 0; ticks < 6; ++ticks) {
     rondo::memory_stream stream = client.connect();
     const std::string start =
@@ -262,7 +262,7 @@ VIRTUAL_TEST("a malformed multipart response is not blamed on this server's own 
 }
 
 VIRTUAL_TEST("parts that are read whole count against the server's budget") {
-  const http::test_client client(list_parts, {.max_buffered = 1 << 20});
+  const test::site_client client(list_parts, {.max_buffered = 1 << 20});
   const std::string large = part("name=a", std::string(600'000, 'x'));
   rondo::memory_stream holder = client.connect();
   const std::string unfinished = test::request("POST /", "Content-Type: " + multipart_type +

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "support/http.hpp"
+#include "support/http2.hpp"
 
 namespace {
 
@@ -66,7 +66,7 @@ VIRTUAL_TEST(
     "middleware runs outermost first, sees 404 and 405, and survives a copy of its router") {
   std::optional<http::router> original(std::in_place);
   original->use(wrap_in, "a").get("/here", test::say_path).use(wrap_in, "b");
-  const http::test_client client(*original);
+  const test::site_client client(*original);
   original.reset();
   const auto [found, missing, wrong] =
       co_await rondo::when_all(summary(client.get("/here")), summary(client.get("/gone")),
@@ -94,7 +94,7 @@ VIRTUAL_TEST("a mounted handler sees the rest of the path, and those outside it 
   inner.get("/users/:id", show).mount("/deep/", describe);
   http::router site;
   site.use(note).mount("/api", describe).mount("/orgs/:org", inner).mount("/", test::say_path);
-  const http::test_client client(site);
+  const test::site_client client(site);
   for (const auto& [path, wanted] : {std::pair{"/api", "200 / of /api"},
                                      {"/api/", "200 / of /api/"},
                                      {"/%61pi/a/b", "200 /a/b of /%61pi/a/b"},
@@ -132,7 +132,7 @@ VIRTUAL_TEST(
   site.use(identify)
       .get("/stream", [](http::request&) { return http::response::stream(say); })
       .get("/tunnel", [](http::request&) { return http::response::upgrade("x", say); });
-  const http::test_client client(site);
+  const test::site_client client(site);
   const std::string streamed = co_await summary(client.get("/stream"));
   CHECK(streamed == "200 ann7");
   const std::string tunnelled =
@@ -156,7 +156,7 @@ VIRTUAL_TEST(
             return http::response::text(std::string(200'000, 'a')).with("Content-Length", "200000");
           })
       .get("/stream", [](http::request&) { return http::response::stream(count_slowly); });
-  const http::test_client client(site);
+  const test::site_client client(site);
   const std::string whole = co_await summary(client.get("/whole"));
   CHECK((whole == "200 " + std::string(200'000, 'A') + "\x01?"));
   const rondo::time_point began = rondo::now();
@@ -228,7 +228,7 @@ VIRTUAL_TEST("hooks outlive their router, and one that throws stops no other") {
   const auto note = [&seen](const std::exception_ptr& failure) {
     seen.push_back(test::what_of(failure));
   };
-  http::test_client client(answer, {.on_error = note});
+  test::site_client client(answer, {.on_error = note});
   const http::client_response response = co_await client.get("/");
   CHECK(response.headers().contains("Access-Control-Allow-Origin"));
   co_await client.stop();
@@ -256,7 +256,7 @@ VIRTUAL_TEST("on_finished learns the status, the bytes that were sent and the ou
       .get("/large", [](http::request&) { return http::response::text(std::string(1 << 20, 'x')); })
       .get("/stream", [](http::request&) { return http::response::stream(count_slowly); })
       .get("/broken", [broken](http::request&) { return http::response::stream(broken); });
-  std::optional<http::test_client> client(std::in_place, site,
+  std::optional<test::site_client> client(std::in_place, site,
                                           http::server_options{.on_error = ignore});
   co_await ask(*client, test::request("GET /small") + test::request("HEAD /small") +
                             test::request("GET /large") + test::request("GET /stream") +
@@ -304,7 +304,7 @@ VIRTUAL_TEST("on_error learns the request, and status_for gives what the server 
       .post("/upstream", [](http::request&) -> http::response {
         throw rondo::error(http::errc::body_too_large, "x");
       });
-  const http::test_client client(site, {.max_body = 2, .on_error = note});
+  const test::site_client client(site, {.max_body = 2, .on_error = note});
   trace statuses;
   for (const char* path : {"/broken?a", "/echo", "/teapot", "/upstream", "/hook"}) {
     const std::string answer = co_await summary(client.post(path, "abc", "text/plain"));
@@ -330,7 +330,7 @@ VIRTUAL_TEST("the access log has a line for every response, which a client canno
       .use(never_for_refusals)
       .get("/broken", throw_up)
       .get("/stream", [](http::request&) { return http::response::stream(count_slowly); });
-  const http::test_client client(site, {.max_head = 200, .on_error = ignore});
+  const test::site_client client(site, {.max_head = 200, .on_error = ignore});
   for (const std::string& wire :
        {test::request("GET /stream", "Referer: /from\r\nUser-Agent: a\" 200 \\ \xc2\x85\r\n"),
         test::request("GET /broken"), test::request("GET /\"gone"),
@@ -351,7 +351,7 @@ VIRTUAL_TEST("CORS allows nothing until it is named, and labels errors too") {
                          std::string fields) -> task<std::string> {
     http::router site;
     site.use(http::cors(options)).get("/", test::say_path).get("/broken", throw_up);
-    const http::test_client client(site, {.on_error = ignore});
+    const test::site_client client(site, {.on_error = ignore});
     co_return co_await ask(client, test::request(line, fields));
   };
   const std::string from = "Origin: https://app.example\r\n";
@@ -395,7 +395,7 @@ VIRTUAL_TEST("interim responses reach the client ahead of the final one, but not
       co_await body.write("done");
     });
   };
-  const http::test_client client(hint);
+  const test::site_client client(hint);
   trace seen;
   const rondo::time_point began = rondo::now();
   auto asked = http::client_request("GET", client.url("/"))
@@ -405,7 +405,8 @@ VIRTUAL_TEST("interim responses reach the client ahead of the final one, but not
                    });
   const std::string answer = co_await summary(client.send(std::move(asked)));
   CHECK(answer == "200 done");
-  CHECK(seen == trace{"103 Link: </a.css>; rel=preload\r\n"});
+  const std::string name = test::is_over_http2() ? "link" : "Link";
+  CHECK(seen == trace{"103 " + name + ": </a.css>; rel=preload\r\n"});
   const std::string old = co_await ask(client, "GET / HTTP/1.0\r\n\r\n");
   CHECK(old.starts_with("HTTP/1.1 200"));
 }
@@ -422,7 +423,7 @@ VIRTUAL_TEST("events keep their line breaks as data, have heartbeats, and resume
     co_await rondo::sleep(40s);
     co_await events.send("");
   };
-  const http::test_client client(
+  const test::site_client client(
       [&](http::request&) { return http::event_stream({.retry = 2s}, produce, &refused); });
   auto asked = http::client_request("GET", client.url("/")).with("Last-Event-ID", "41");
   http::client_response response = co_await client.send(std::move(asked));
@@ -446,7 +447,7 @@ VIRTUAL_TEST("an event producer ends as soon as its client goes, or the server d
   const auto note = [&reported](const std::exception_ptr& failure) {
     reported.push_back(test::what_of(failure));
   };
-  http::test_client client(
+  test::site_client client(
       [&](http::request&) { return http::event_stream(produce, test::guard(ended)); },
       {.on_error = note});
   for (const char* path : {"/", "/flood"}) static_cast<void>(co_await client.get(path));

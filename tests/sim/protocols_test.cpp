@@ -7,7 +7,7 @@
 
 #include "support/certificates.hpp"
 #include "support/data.hpp"
-#include "support/http.hpp"
+#include "support/http2.hpp"
 #include "support/sim.hpp"
 
 namespace tls = rondo::tls;
@@ -39,12 +39,14 @@ task<> run_site(std::optional<tls::server_context> security) {
       .post("/streamed", [](http::request&) { return http::response::stream(copy_back); })
       .get("/live", websocket::route(echo_messages))
       .get("/files/*", http::static_files("/www"));
-  const http::server_options options{
-      .on_error = [](const std::exception_ptr& failure) { std::rethrow_exception(failure); }};
+  http2::server_options options;
+  options.http.on_error = [](const std::exception_ptr& failure) {
+    std::rethrow_exception(failure);
+  };
   auto listener = rondo::tcp_listener::bind("0.0.0.0", 80);
-  task<> serving = security ? rondo::https::serve(listener, *security, options, site)
-                            : http::serve(listener, options, site);
-  co_await serving;
+  if (!security) co_return co_await http2::serve(listener, options, site);
+  tls::listener secured(listener, *security);
+  co_await http2::serve(secured, options, site);
 }
 
 task<> pass_to_site(tcp_stream client) {
@@ -130,12 +132,14 @@ task<> storm(sim::world& world, std::optional<tls::server_context> security,
 }
 
 task<> plain_storm(sim::world& world) {
-  return storm(world, std::nullopt, [] { return http::client(); });
+  http::client_options options;
+  if (world.seed() % 2 == 0) options.protocol = http2::prior_knowledge;
+  return storm(world, std::nullopt, [options] { return http::client(options); });
 }
 
 }  // namespace
 
-TEST_CASE("HTTP, static files, WebSocket and relay are right through faults") {
+TEST_CASE("HTTP/1.1, HTTP/2, static files, WebSocket and relay are right through faults") {
   test::run_worlds(plain_storm, test::seed_count(200));
   for (std::uint64_t seed = 1; seed <= 10; ++seed)
     sim::check_determinism({.seed = seed}, plain_storm);
@@ -145,10 +149,12 @@ TEST_CASE("they are over TLS too, whose own randomness changes no run") {
   const test::certificate root("root");
   const std::string pem = root.pem();
   const tls::server_context server(
-      test::certificate("site", "DNS:site,DNS:relay", &root).identity());
+      test::certificate("site", "DNS:site,DNS:relay", &root).identity(), {.alpn = http2::alpn});
   const auto secure_storm = [&](sim::world& world) {
-    return storm(world, server, [&pem]() -> http::client {
-      return rondo::https::client(tls::client_context({.ca_pem = pem}));
+    http::client_options options;
+    if (world.seed() % 2 == 0) options.protocol = http2::negotiated;
+    return storm(world, server, [&pem, options]() -> http::client {
+      return rondo::https::client(tls::client_context({.ca_pem = pem}), options);
     });
   };
   for (std::uint64_t seed = 1; seed <= test::seed_count(200) / 25; ++seed) {

@@ -8,6 +8,7 @@ import struct
 import time
 
 from harness import read_to_end
+from web import output_of
 
 FILES = {"small": bytes(range(256)) * 16, "large": bytes(range(251)) * 4000}
 UPLOAD = b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n" + b"x" * 100_000
@@ -18,8 +19,8 @@ DRAIN_GRACE = 0.5
 class Site:
     """Where a server is, and what it can do."""
 
-    def __init__(self, port, trust=None, has_files=False):
-        self.port, self.has_files = port, has_files
+    def __init__(self, port, trust=None, has_files=False, has_http2=False):
+        self.port, self.has_files, self.has_http2 = port, has_files, has_http2
         self.security = trust and ssl.create_default_context(cafile=trust)
 
     def connect_plainly(self):
@@ -83,6 +84,31 @@ def browse_slowly(site, dice):
     return 1
 
 
+def multiplex(site, dice):
+    """Many streams of one HTTP/2 connection, whose bodies arrive mixed."""
+    path, body, expected = choose_request(site, dice)
+    count = dice.choice([1, 8])
+    answers = output_of("nghttp", "-m", count, *(["-d", "-"] if body else []),
+                        f"http://127.0.0.1:{site.port}{path}", input=body)
+    assert len(answers) == count * len(expected) and (count > 1 or answers == expected), path
+    time.sleep(0.05)
+    return count
+
+
+def http2_requests(dice):
+    """Frames that open some streams and reset others, cut off anywhere."""
+    def frame(kind, flags, stream, payload):
+        return len(payload).to_bytes(3, "big") + struct.pack("!BBI", kind, flags, stream) + payload
+
+    wire = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, b"")
+    for stream in range(1, 20, 2):
+        path = dice.choice([b"/echo", b"/stream?n=4000000000", b"/files/large", b"/sleep?ms=200"])
+        method, flags = (b"\x83", 4) if path == b"/echo" else (b"\x82", 5)
+        wire += frame(1, flags, stream, method + b"\x86\x01\x01a\x04" + bytes([len(path)]) + path)
+        wire += dice.choice([b"", frame(0, 0, stream, bytes(5000)), frame(3, 0, stream, bytes(4))])
+    return wire[:dice.randrange(2 * len(wire))]
+
+
 def echo(site, dice):
     with site.connect() as client, client.makefile("rb") as answers:
         for _ in range(20):
@@ -98,6 +124,8 @@ def misbehave(site, dice):
     request = dice.choice([UPLOAD[:dice.choice([0, 9, 70, 50_000])], UPLOAD, DOWNLOAD,
                            dice.randbytes(200), b"GET /files/large HTTP/1.1\r\nHost: a\r\n\r\n" * 8,
                            b"GET /sleep?ms=200 HTTP/1.1\r\nHost: a\r\n\r\n"])
+    if site.has_http2:
+        request = http2_requests(dice)
     with contextlib.suppress(OSError), dice.choice([site.connect, site.connect_plainly])() as client:
         if dice.random() < 0.7:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

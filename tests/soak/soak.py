@@ -1,4 +1,4 @@
-"""soak.py [SECONDS]: five servers on loopback, under clients of every kind, with a reload each second.
+"""soak.py [SECONDS]: six servers on loopback, under clients of every kind, with a reload each second.
 
 No well-behaved request may fail, and once the load ends every descriptor must be given back.
 A run of two minutes or more also requires that memory has stopped growing.
@@ -47,7 +47,9 @@ def start_servers(stack, folder):
            "cluster_server": Site(start("cluster_server", "--workers", 2)),
            "reverse_proxy": Site(start("reverse_proxy", "--upstream", f"https://localhost:{secure}",
                                        "--cacert", authority.pem), has_files=True)}
+    second = {"http2_server": Site(start("http2_server", "--root", folder), has_files=True, has_http2=True)}
     kinds = [(raw, [clients.echo, clients.misbehave]),
+             (second, [clients.multiplex, clients.browse, clients.misbehave]),
              (web, [clients.browse, clients.browse_slowly, clients.misbehave])]
     return servers, [(name, site, visit) for sites, visits in kinds
                      for name, site in sites.items() for visit in visits]

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <rondo/http.hpp>
+#include <rondo/http/wire.hpp>
 #include <rondo/sync.hpp>
 #include <string>
 #include <string_view>
@@ -17,8 +18,10 @@ namespace test {
 /// An HTTP server on loopback, which is cancelled when this is destroyed.
 class http_server {
  public:
-  explicit http_server(http::handler answer, http::server_options options = {})
-      : job(rondo::spawn(run, state_, std::move(answer), options)) {}
+  using protocol = std::unique_ptr<http::wire::server_protocol>;
+
+  explicit http_server(http::handler answer, http::server_options options = {}, protocol other = {})
+      : job(rondo::spawn(run, state_, std::move(answer), options, std::move(other))) {}
   http_server(http_server&&) = delete;
   ~http_server() { job.cancel(); }
 
@@ -38,13 +41,13 @@ class http_server {
     rondo::serve_stats stats;
   };
 
-  static task<> run(std::shared_ptr<state> self, http::handler answer,
-                    http::server_options options) {
+  static task<> run(std::shared_ptr<state> self, http::handler answer, http::server_options options,
+                    protocol other) {
     options.stats = &self->stats;
     options.on_error = [&self](const std::exception_ptr& failure) {
       self->reported.push_back(what_of(failure));
     };
-    co_await http::serve(self->listener, options, answer);
+    co_await http::wire::serve_with(std::move(other), self->listener, options, answer);
   }
 
   std::shared_ptr<state> state_ = std::make_shared<state>();

@@ -53,7 +53,7 @@ def running(*command, **options):
 
 
 @contextlib.contextmanager
-def nginx(folder, pem, key):
+def nginx(folder, pem, key, http2=False):
     """Serves `folder` as / and redirects /moved to /data. Gives the http and the https port."""
     with socket.create_server(("127.0.0.1", 0)) as plain, \
             socket.create_server(("127.0.0.1", 0)) as secure:
@@ -61,10 +61,12 @@ def nginx(folder, pem, key):
         temporary = " ".join(f"{kind}_temp_path {kind};"
                              for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
         user = "user root;" if os.geteuid() == 0 else ""
+        version = "http2" if http2 else ""
         Path(folder, "nginx.conf").write_text(f"""
             daemon off; {user} pid nginx.pid; events {{}}
             http {{ access_log off; {temporary}
-                server {{ listen 127.0.0.1:{ports[0]}; listen 127.0.0.1:{ports[1]} ssl;
+                server {{ listen 127.0.0.1:{ports[0]} {version}; listen 127.0.0.1:{ports[1]} ssl {version};
+                    keepalive_requests 50;
                     ssl_certificate {pem}; ssl_certificate_key {key}; root {folder};
                     location /moved {{ return 302 /data; }} }} }}""")
         # It inherits the listeners, as it does when upgraded, so nobody can take the ports first.

@@ -57,6 +57,8 @@ class request {
   [[nodiscard]] const std::string_view query_string() const noexcept { return head_.query; }
   /// With the port, from the target or else from Host.
   [[nodiscard]] const std::string_view host() const noexcept { return head_.host; }
+  /// 1 or 2.
+  [[nodiscard]] int major_version() const noexcept { return head_.major_version; }
   /// 0 for HTTP/1.0, and otherwise 1.
   [[nodiscard]] int minor_version() const noexcept { return head_.minor_version; }
   [[nodiscard]] const headers_view headers() const noexcept { return head_.headers; }

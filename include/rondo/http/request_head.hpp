@@ -18,6 +18,7 @@ struct basic_request_head {
   int minor_version = 1;
   /// Whether Connection lists `upgrade`.
   bool upgrade = false;
+  int major_version = 1;
 };
 
 }  // namespace rondo::http

@@ -28,8 +28,7 @@ class test_client : public client {
     requires(!std::same_as<std::decay_t<F>, test_client>)
   explicit test_client(F&& function, const server_options& serving = {},
                        const client_options& options = {})
-      : test_client(std::make_shared<server_state>(serving),
-                    handler::from(std::forward<F>(function)), options) {}
+      : test_client(nullptr, handler::from(std::forward<F>(function)), serving, options) {}
   test_client(test_client&&) noexcept = default;
 
   ~test_client() {
@@ -74,15 +73,27 @@ class test_client : public client {
   /// In place of the option `stats`, which the server could outlive.
   [[nodiscard]] const serve_stats& stats() const noexcept { return state_->stats; }
 
+ protected:
+  using protocol_pointer = std::unique_ptr<internal::server_protocol>;
+
+  /// Its server also speaks `other`, unless that is null.
+  template <class = void>
+  test_client(protocol_pointer other, handler answer, const server_options& serving,
+              const client_options& options)
+      : test_client(std::make_shared<server_state>(serving, std::move(other)), std::move(answer),
+                    options) {}
+
  private:
   struct server_state {
-    explicit server_state(const server_options& given) : options(given) {
+    server_state(const server_options& given, protocol_pointer second)
+        : options(given), other(std::move(second)) {
       if (given.stats != nullptr)
         throw usage_error("rondo: a test_client keeps its own counts; call its stats()");
     }
 
     memory_listener listener;
     server_options options;
+    protocol_pointer other;
     serve_stats stats;
   };
 
@@ -100,7 +111,7 @@ class test_client : public client {
       options.on_error = [&state](const std::exception_ptr& failure, const request* asked) {
         if (state->options.on_error) state->options.on_error(failure, asked);
       };
-    co_await http::serve(state->listener, options, answer);
+    co_await internal::serve_with(std::move(state->other), state->listener, options, answer);
   }
 
   std::shared_ptr<server_state> state_;

@@ -15,6 +15,7 @@
 #include <rondo/io/stream.hpp>
 #include <rondo/sync/wait_scope.hpp>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
@@ -60,6 +61,9 @@ class any_stream : public detail::ref_control<any_stream> {
     return is_open() ? operations_->try_write(stream_, bytes) : 0;
   }
   [[nodiscard]] bool has_input() const { return !is_open() || operations_->has_input(stream_); }
+
+  /// The protocol that TLS has agreed on; empty for none, and for any other stream.
+  [[nodiscard]] std::string_view alpn() const { return present("ask about").alpn(stream_); }
 
   /// Destroys a stream that it owns, once its waiters have ended with `errc::closed`, and lets go
   /// of one that it borrows. Awaiting the result, which is optional, resumes in the close phase.
@@ -111,6 +115,7 @@ class any_stream : public detail::ref_control<any_stream> {
     virtual task<> shutdown(any_stream& self) const = 0;
     virtual std::size_t try_write(void* held, const_bytes bytes) const = 0;
     virtual bool has_input(void* held) const = 0;
+    virtual std::string_view alpn(void* held) const = 0;
     virtual void notify_and_close(void* held) const = 0;
     virtual bool has_ref(void* held) const = 0;
     virtual void set_ref(void* held, bool wanted) const = 0;
@@ -151,6 +156,10 @@ class any_stream : public detail::ref_control<any_stream> {
       return false;
     }
 
+    std::string_view alpn(void* held) const override {
+      if constexpr (requires { get(held).alpn(); }) return get(held).alpn();
+      return {};
+    }
     void notify_and_close(void* held) const override {
       if constexpr (requires { get(held).notify_and_close(); }) get(held).notify_and_close();
     }

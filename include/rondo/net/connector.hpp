@@ -24,6 +24,8 @@ struct origin {
   std::uint16_t port = 0;
   /// Whether the connection is for TLS.
   bool is_secure = false;
+  /// The protocols to offer over TLS, with commas between, in place of the context's own.
+  std::string alpn{};
 };
 
 /// Takes an `origin`, and gives an awaitable of a stream of any type.

@@ -69,7 +69,7 @@ class client_context {
  private:
   template <rondo::stream Next>
   friend task<stream<Next>> connect(Next lower, std::string_view host,
-                                    const client_context& context);
+                                    const client_context& context, std::string_view alpn);
 
   static int keep_session(SSL* connection, SSL_SESSION* session) noexcept {
     const internal::engine& owner = internal::engine::of(connection);
@@ -145,18 +145,26 @@ class client_context {
 };
 
 /// Gives a `tls::stream` over `lower`, once the server has shown a trusted certificate for `host`,
-/// which is a name or an address. A failure or a cancellation closes `lower`.
+/// which is a name or an address. `alpn`, unless it is empty, takes the place of the context's. A
+/// failure or a cancellation closes `lower`.
 template <rondo::stream Next>
-task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context) {
+task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context,
+                           std::string_view alpn) {
   using internal::stream_maker;
   stream<Next> fresh =
       stream_maker::make(std::move(lower), context.settings_,
                          context.make_connection(std::string(host)), std::string(host));
   internal::engine& own = internal::engine::of(fresh.native_handle());
+  if (!alpn.empty()) internal::settings::offer(own.native(), alpn);
   own.session_key = client_context::session_key(fresh.next_layer(), host);
   if (!context.settings_->sessions.offer(own.session_key, own.native()))
     return stream_maker::establish(std::move(fresh));
   return client_context::resume(std::move(fresh), context.settings_);
+}
+
+template <rondo::stream Next>
+task<stream<Next>> connect(Next lower, std::string_view host, const client_context& context) {
+  return tls::connect(std::move(lower), host, context, std::string_view());
 }
 
 namespace internal {
@@ -164,11 +172,11 @@ namespace internal {
 /// Secures what `dial()` gives, and dials again if the server would not take a session.
 template <rondo::stream Next, async_invocable Dial>
 task<stream<Next>> dial_and_connect(Dial dial, const std::string& host,
-                                    const client_context& context) {
+                                    const client_context& context, std::string_view alpn = {}) {
   for (bool may_retry = true;; may_retry = false) {
     Next lower = co_await dial();
     try {
-      co_return co_await tls::connect(std::move(lower), host, context);
+      co_return co_await tls::connect(std::move(lower), host, context, alpn);
     } catch (const refused_session&) {
       if (!may_retry) throw;
     }
@@ -189,7 +197,8 @@ inline task<any_stream> connect_through(const rondo::connector& lower, const ori
                                         const client_context& context) {
   const auto dial = [&] { return lower(to); };
   if (!to.is_secure) co_return co_await dial();
-  stream<any_stream> secured = co_await dial_and_connect<any_stream>(dial, to.host, context);
+  stream<any_stream> secured =
+      co_await dial_and_connect<any_stream>(dial, to.host, context, to.alpn);
   co_return any_stream(std::move(secured));
 }
 

@@ -60,6 +60,14 @@ class settings {
   }
   [[nodiscard]] unsigned alpn_size() const noexcept { return static_cast<unsigned>(alpn_.size()); }
 
+  /// Has one connection offer `protocols` in place of its context's.
+  static void offer(SSL* connection, std::string_view protocols) {
+    const std::string wire = to_wire_list(protocols);
+    require(::SSL_set_alpn_protos(connection, reinterpret_cast<const unsigned char*>(wire.data()),
+                                  static_cast<unsigned>(wire.size())) == 0,
+            "offer protocols");
+  }
+
   const delay handshake_timeout;
   /// Only a client's has any.
   mutable session_cache sessions;

@@ -31,11 +31,14 @@ class client_response {
     return *this;
   }
 
-  ~client_response() { internal::exchange<>::abandon(exchange_); }
+  ~client_response() { internal::client_exchange<>::abandon(exchange_); }
 
   [[nodiscard]] int status() const noexcept { return exchange_->head.status; }
   /// Whether the status is 2xx.
   [[nodiscard]] bool ok() const noexcept { return status() / 100 == 2; }
+  /// 1 or 2.
+  [[nodiscard]] int major_version() const noexcept { return exchange_->major_version; }
+  /// Empty over HTTP/2.
   [[nodiscard]] const std::string& reason() const noexcept { return exchange_->head.reason; }
   [[nodiscard]] const headers_view headers() const noexcept { return exchange_->head.headers; }
   /// Where it came from, after any redirects.
@@ -59,14 +62,14 @@ class client_response {
   friend class client;
 
   template <class = void>
-  static task<> close(std::shared_ptr<internal::exchange<>> exchange) {
-    internal::exchange<>::abandon(exchange);
+  static task<> close(std::shared_ptr<internal::client_exchange<>> exchange) {
+    internal::client_exchange<>::abandon(exchange);
     co_await shield(exchange->end_upload());
   }
-  explicit client_response(std::shared_ptr<internal::exchange<>> done) noexcept
+  explicit client_response(std::shared_ptr<internal::client_exchange<>> done) noexcept
       : exchange_(std::move(done)) {}
 
-  std::shared_ptr<internal::exchange<>> exchange_;
+  std::shared_ptr<internal::client_exchange<>> exchange_;
 };
 
 /// Sends requests for the tasks of one loop, over connections that it keeps for reuse. Copies share
@@ -104,8 +107,13 @@ class client {
                          !asked.headers().contains("Accept-Encoding");
     if (decodes) asked.headers().add("Accept-Encoding", options.decode.name);
     for (std::size_t followed = 0;; ++followed) {
-      auto current = std::make_shared<internal::exchange<>>(pool, std::move(asked));
-      co_await current->perform();
+      std::shared_ptr<internal::client_exchange<>> current;
+      if (pool->other_protocol) current = co_await pool->other_protocol->perform(pool, asked);
+      if (!current) {
+        const auto own = std::make_shared<internal::exchange<>>(pool, std::move(asked));
+        co_await own->perform();
+        current = own;
+      }
       const int status = current->head.status;
       const std::optional<std::string_view> location = current->head.headers.get("Location");
       if (options.max_redirects == 0 || !location || !current->asked.can_follow(status)) {

@@ -30,6 +30,7 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
   connection_pool(const client_options& limits, connector dial)
       : options(limits), turns(limits.max_connections), dial_(std::move(dial)) {
     if (limits.max_connections == 0) throw usage_error("rondo: max_connections cannot be 0");
+    if (limits.protocol.make != nullptr) other_protocol = limits.protocol.make();
   }
   connection_pool(connection_pool&&) = delete;
   ~connection_pool() {
@@ -73,14 +74,18 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
     return parked;
   }
 
-  task<connection_ptr> connect(const url& to) const {
+  [[nodiscard]] connection_ptr adopt(any_stream connected) const {
+    return std::make_unique<client_connection>(std::move(connected), options.write_timeout);
+  }
+
+  /// See `origin::alpn`.
+  task<any_stream> connect(const url& to, const char* alpn = "") const {
     if (to.is_secure() && !dial_.has_tls())
       throw error(make_error_code(std::errc::protocol_not_supported),
                   "reach " + to.origin() + " without rondo::https::client");
     try {
-      task<any_stream> dialling = dial_({to.host(), to.port(), to.is_secure()});
-      any_stream stream = co_await with_timeout(options.connect_timeout, std::move(dialling));
-      co_return std::make_unique<client_connection>(std::move(stream), options.write_timeout);
+      task<any_stream> dialling = dial_({to.host(), to.port(), to.is_secure(), alpn});
+      co_return co_await with_timeout(options.connect_timeout, std::move(dialling));
     } catch (const error& failure) {
       if (failure.code() != rondo::errc::timed_out) throw;
       throw error(failure.code(), "connect to " + to.origin());
@@ -89,6 +94,8 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
 
   const client_options options;
   semaphore turns;
+  /// Null if only HTTP/1.1 is spoken.
+  std::unique_ptr<multiplexer> other_protocol;
 
  private:
   struct entry : lowlevel::list_hook<entry> {

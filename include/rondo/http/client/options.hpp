@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <rondo/base/clock.hpp>
 #include <rondo/http/body_reader.hpp>
+#include <rondo/http/client/protocol.hpp>
 #include <rondo/http/content_coding.hpp>
 #include <rondo/http/h1/head_scanner.hpp>
 #include <type_traits>
@@ -39,6 +40,8 @@ struct client_options {
   /// A coding to ask for and to decode, such as `http::gzip` of `<rondo/http/compress.hpp>`. A
   /// request that sets Accept-Encoding or Range itself gets its body as it was sent.
   content_coding decode{};
+  /// Such as `http2::negotiated` of `<rondo/http2.hpp>`. By default only HTTP/1.1 is spoken.
+  client_protocol protocol{};
 };
 static_assert(std::is_trivially_copyable_v<client_options>);
 

@@ -3,13 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <concepts>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <rondo/base/buffer.hpp>
 #include <rondo/base/error.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/http/content.hpp>
+#include <rondo/http/declared_length.hpp>
 #include <rondo/http/headers.hpp>
 #include <rondo/http/url.hpp>
 #include <rondo/io/stream.hpp>
@@ -20,11 +23,6 @@
 
 namespace rondo::http {
 namespace internal {
-template <class>
-class exchange;
-template <class>
-class upload;
-
 /// The outcome of one read of a request's source.
 struct upload_piece {
   upload_piece() noexcept = default;
@@ -110,11 +108,34 @@ class [[nodiscard]] client_request {
     return !source_ && std::ranges::find(idempotent, method_) != idempotent.end();
   }
 
+  // The rest is for a version of HTTP.
+
+  /// The body, if it is not streamed.
+  [[nodiscard]] std::string_view body() const noexcept { return body_.view(); }
+  /// Each call of it reads the next piece of a streamed body. It is empty for any other.
+  [[nodiscard]] const std::function<task<internal::upload_piece>()>& source() const noexcept {
+    return source_;
+  }
+  void notify_interim(int status, headers_view fields) const {
+    if (on_interim_) on_interim_(status, fields);
+  }
+
+  /// The length to state for the body; nothing if it is not known. Throws if the fields contradict
+  /// it.
+  [[nodiscard]] std::optional<std::uint64_t> length() const {
+    const std::optional<std::uint64_t> declared = internal::declared_length(headers_);
+    if (source_) return declared;
+    if (declared && *declared != body().size())
+      throw internal::length_mismatch("request", body().size() < *declared ? "less" : "more",
+                                      *declared);
+    return body().size();
+  }
+  /// Whether a length of 0 is worth stating.
+  [[nodiscard]] bool expects_body() const noexcept {
+    return method_ == "POST" || method_ == "PUT" || method_ == "PATCH";
+  }
+
  private:
-  template <class>
-  friend class internal::exchange;
-  template <class>
-  friend class internal::upload;
   friend class client;
 
   template <readable_stream Source>
@@ -161,5 +182,18 @@ class [[nodiscard]] client_request {
   std::function<task<internal::upload_piece>()> source_;
   std::function<void(int, headers_view)> on_interim_;
 };
+
+namespace internal {
+
+/// The Host that was set, or else the URL's.
+inline std::string request_host(const client_request& asked) {
+  const auto hosts = asked.headers().get_all("Host");
+  std::string host = hosts.empty() ? asked.url().authority() : std::string(hosts.front());
+  if (hosts.size() > 1 || !parse_authority(host))
+    throw error(errc::bad_host, "send " + quote(host));
+  return host;
+}
+
+}  // namespace internal
 
 }  // namespace rondo::http

@@ -7,7 +7,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/http/body_reader.hpp>
 #include <rondo/http/client/connection_pool.hpp>
-#include <rondo/http/client/decoded_body.hpp>
+#include <rondo/http/client/exchange.hpp>
 #include <rondo/http/client/request.hpp>
 #include <rondo/http/h1/incoming_body.hpp>
 #include <rondo/http/h1/response_parser.hpp>
@@ -27,55 +27,29 @@ namespace rondo::http::internal {
 /// One request and its response. It holds a connection until the response's body has been read,
 /// and gives that back to the pool if it is in step; otherwise the connection is closed.
 template <class = void>
-class exchange {
+class exchange final : public client_exchange<> {
  public:
-  exchange(std::shared_ptr<connection_pool<>> pool, client_request request)
-      : asked(std::move(request)), pool_(std::move(pool)) {}
+  exchange(std::shared_ptr<connection_pool<>> pool, client_request&& request)
+      : client_exchange(std::move(request)), pool_(std::move(pool)) {}
 
   /// Sends the request and waits for the final head.
   task<> perform() { co_await finally(await_final_head(), end_upload_if_over()); }
 
-  task<> end_upload() { return upload_->give_up(); }
+  task<> end_upload() override { return upload_->give_up(); }
 
-  /// Ends the awaits on the body, which keep `self` alive until they have unwound.
-  static void abandon(const std::shared_ptr<exchange>& self) noexcept {
-    if (self && self->decoded_) self->decoded_->waits.close(self);
-    if (self && self->body_) self->body_->waits.close(self);
-  }
-
-  [[nodiscard]] body_reader& body() noexcept {
-    if (decoded_) return *decoded_;
-    return *body_;
-  }
-
-  /// Has `body` take off `coding`, if the response has that one and no other.
-  void decode_body(const content_coding& coding) {
-    const auto codings = head.headers.get_list("Content-Encoding");
-    if (codings.size() != 1 || !same_name(codings.front(), coding.name)) return;
-    decoded_.emplace(*body_, coding, describe());
-    head.headers.erase("Content-Encoding").erase("Content-Length");
-  }
-
-  /// Gives the connection that a 101, or a 2xx answer to CONNECT, has taken out of HTTP.
-  [[nodiscard]] any_stream take_tunnel() {
-    if (!upgraded_)
-      throw usage_error("rondo: the response to " + describe() + " has no tunnel; its status is " +
-                        std::to_string(head.status));
+  [[nodiscard]] any_stream take_tunnel() override {
+    if (!upgraded_) return client_exchange::take_tunnel();
     return upgraded_stream(std::move(upgraded_));
   }
 
-  /// Saves the connection if all of the body is here already.
-  void discard_body() { body_->discard_buffered(); }
-
-  /// Such as `GET http://example.org/page`. The query is left out, since it may hold a secret.
-  [[nodiscard]] std::string describe() const {
-    return asked.method() + ' ' + asked.url().origin() + asked.url().path();
-  }
-
-  client_request asked;
-  response_head head;
+  void discard_body() override { body_->discard_buffered(); }
 
  private:
+  [[nodiscard]] body_reader& raw_body() noexcept override { return *body_; }
+  void close_body(const std::shared_ptr<const void>& owner) noexcept override {
+    if (body_) body_->waits.close(owner);
+  }
+
   class response_body final : public incoming_body {
    public:
     response_body(exchange& owner, lowlevel::read_buffer<any_stream>& input) noexcept
@@ -129,7 +103,7 @@ class exchange {
       if (!answered && !asked.is_repeatable()) fail(errc::unanswered);
     }
     if (!answered) {
-      connection_ = co_await pool_->connect(asked.url());
+      connection_ = pool_->adopt(co_await pool_->connect(asked.url()));
       answered = co_await attempt();
     }
     if (!answered)
@@ -195,7 +169,7 @@ class exchange {
       head = std::move(parser.head());
       input.consume(head.size);
       if (head.status >= 200 || head.status == 101) co_return true;
-      if (asked.on_interim_) asked.on_interim_(head.status, head.headers);
+      asked.notify_interim(head.status, head.headers);
     }
     fail(errc::head_too_large);
   }
@@ -236,7 +210,6 @@ class exchange {
   std::optional<lowlevel::read_buffer<any_stream>> whole_body_;
   std::optional<upload<>> upload_;
   std::optional<response_body> body_;
-  std::optional<decoded_body<>> decoded_;
 };
 
 }  // namespace rondo::http::internal

@@ -1,14 +1,13 @@
 #pragma once
 
 #include <algorithm>
-#include <chrono>
 #include <cstdint>
 #include <rondo/core/as_result.hpp>
 #include <rondo/http/h1/body_encoder.hpp>
 #include <rondo/http/h1/incoming_body.hpp>
 #include <rondo/http/h1/request_parser.hpp>
+#include <rondo/http/server/body_pace.hpp>
 #include <rondo/http/server/service.hpp>
-#include <rondo/http/stopwatch.hpp>
 #include <rondo/time/now.hpp>
 #include <rondo/time/timeout.hpp>
 #include <string>
@@ -24,7 +23,7 @@ class request_body final : public incoming_body {
       : incoming_body(input, head.body, shared.options.max_head, shared.options.max_body),
         input_(input),
         output_(output),
-        options_(shared.options),
+        pace_(shared.options),
         share_(shared.budget.get()),
         owes_continue_(head.expects_continue) {}
 
@@ -69,34 +68,21 @@ class request_body final : public incoming_body {
 
   task<bool> await_input() override {
     invite();
-    credit_progress();
-    const duration patience = options_.body_timeout.length() - behind_;
+    const duration patience = pace_.patience(decoded());
     if (patience <= duration::zero()) co_return false;
-    const stopwatch timed(behind_);
+    const stopwatch timed = pace_.time_wait();
     const result<> filled = co_await as_result(with_timeout(patience, input_.fill()));
     co_return filled.has_value();
   }
 
   bool may_hold(std::size_t size) noexcept override { return share_.resize(size); }
 
-  // Only content counts, so that framing alone cannot keep a body going.
-  void credit_progress() noexcept {
-    const auto gained = static_cast<double>(decoded() - std::exchange(credited_, decoded()));
-    const auto rate = static_cast<double>(options_.min_body_rate);
-    if (rate == 0 || std::chrono::duration<double>(gained / rate) >= behind_)
-      behind_ = {};
-    else
-      behind_ -= std::chrono::duration_cast<duration>(std::chrono::duration<double>(gained / rate));
-  }
-
   [[nodiscard]] std::string describe() const override { return "read a request body"; }
 
   lowlevel::read_buffer<any_stream>& input_;
   lowlevel::write_queue<any_stream>& output_;
-  const server_options& options_;
+  body_pace pace_;
   memory_budget::share share_;
-  duration behind_{};
-  std::uint64_t credited_ = 0;
   bool owes_continue_;
 };
 

@@ -78,9 +78,8 @@ class server_connection final : public lowlevel::server::connection, private idl
     if (failed && !receive_->error_code()) report_unless_system_error();
     receive_.reset();
     if (received) {
-      is_new_ = false;
-      return start(
-          session::run(std::ref(peer_), std::move(received), shared_, upgraded_, has_backlog_));
+      const bool may_be_other = std::exchange(is_new_, false) && shared_.other_protocol;
+      return start(may_be_other ? identify(std::move(received)) : answer(std::move(received)));
     }
     if (owner().is_stopping()) return nullptr;
     if (failed || is_in_handshake()) {
@@ -97,6 +96,26 @@ class server_connection final : public lowlevel::server::connection, private idl
   lowlevel::operation* start(task<bool> body) {
     busy_ = std::make_unique<busy_task>(std::move(body));
     return &busy_->running;
+  }
+
+  task<bool> answer(buffer received) {
+    return session::run(std::ref(peer_), std::move(received), shared_, upgraded_, has_backlog_);
+  }
+
+  // Input that ends before it can be told apart is left for HTTP/1.1 to refuse.
+  task<bool> identify(buffer first) {
+    any_stream stream = std::ref(peer_);
+    const time_point end = shared_.options.head_timeout.after(now());
+    std::optional<bool> is_other;
+    while (!(is_other = shared_.other_protocol->claims(stream, first.view()))) {
+      result<buffer> more = co_await as_result(with_deadline(end, stream.receive()));
+      if (more.error() == rondo::errc::timed_out) co_return false;
+      if (!more || more->empty()) break;
+      first.append(std::move(*more));
+    }
+    if (!is_other.value_or(false)) co_return co_await answer(std::move(first));
+    co_await shared_.other_protocol->serve(stream, std::move(first), shared_);
+    co_return false;
   }
 
   // Under TLS this sends close_notify.

@@ -29,8 +29,8 @@ class upload {
         output_(connection.output()),
         framing_(framing_of(asked)),
         encoder_(output_, framing_, "request"),
-        rest_(asked.body_.view()),
-        drained_(!asked.source_) {
+        rest_(asked.body()),
+        drained_(!asked.source()) {
     write_head(connection.stream().target<proxy_stream>());
     add_slice();
   }
@@ -70,7 +70,7 @@ class upload {
       while (!queued() && !output_.failure()) {
         co_await output_.await_room();
         if (rest_.empty()) {
-          if (!reading_) reading_ = spawn(read_source, asked_.source_);
+          if (!reading_) reading_ = spawn(read_source, asked_.source());
           accept(co_await *reading_);
         }
         add_slice();
@@ -93,28 +93,20 @@ class upload {
   [[nodiscard]] bool queued() const noexcept { return drained_ && rest_.empty(); }
 
   static framing framing_of(const client_request& asked) {
-    const std::optional<std::uint64_t> declared = declared_length(asked.headers());
-    if (asked.source_)
-      return declared ? framing{framing::kind::sized, *declared} : framing{framing::kind::chunked};
-    const std::size_t size = asked.body_.view().size();
-    if (declared && *declared != size)
-      throw length_mismatch("request", size < *declared ? "less" : "more", *declared);
-    return {framing::kind::sized, size};
+    const std::optional<std::uint64_t> length = asked.length();
+    return length ? framing{framing::kind::sized, *length} : framing{framing::kind::chunked};
   }
 
   // `proxy` is null if the connection is to the origin itself.
   void write_head(const proxy_stream* proxy) {
     const std::string& method = asked_.method();
     const url& to = asked_.url();
-    const auto hosts = asked_.headers().get_all("Host");
-    const std::string host = hosts.empty() ? to.authority() : std::string(hosts.front());
-    if (hosts.size() > 1 || !parse_authority(host))
-      throw error(errc::bad_host, "send " + quote(host));
+    const std::string host = request_host(asked_);
     headers fields = asked_.headers();
     fields.erase("Host").erase("Content-Length").erase("Transfer-Encoding");
     if (framing_.by == framing::kind::chunked)
       fields.add("Transfer-Encoding", "chunked");
-    else if (framing_.length > 0 || method == "POST" || method == "PUT" || method == "PATCH")
+    else if (framing_.length > 0 || asked_.expects_body())
       fields.add("Content-Length", numeral(framing_.length));
     if (proxy != nullptr && !proxy->authorization().empty())
       fields.set("Proxy-Authorization", proxy->authorization());

@@ -63,7 +63,8 @@ class access_log {
     append_escaped(line, asked.method());
     line += ' ';
     append_escaped(line, asked.target());
-    line.append(asked.minor_version() == 0 ? " HTTP/1.0\" " : " HTTP/1.1\" ");
+    const char* const first = asked.minor_version() == 0 ? " HTTP/1.0\" " : " HTTP/1.1\" ";
+    line.append(asked.major_version() == 2 ? " HTTP/2.0\" " : first);
     line.append(std::to_string(ended.status)).append(" ").append(std::to_string(ended.bytes_sent));
     append_quoted(line, asked.headers().get("Referer").value_or(""));
     append_quoted(line, asked.headers().get("User-Agent").value_or(""));

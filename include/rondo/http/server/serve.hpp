@@ -41,10 +41,13 @@ class http_server final : public lowlevel::listening_server<Listener> {
  public:
   using stream_type = typename Listener::stream_type;
 
-  http_server(Listener& listening, const server_options& options, handler answer)
+  http_server(Listener& listening, const server_options& options, handler answer,
+              std::unique_ptr<const server_protocol> other)
       : http_server::listening_server("http", service::accept_options(options, &shared_),
                                       listening),
-        shared_(*this, options, std::move(answer), &peer_address_of<stream_type>) {}
+        shared_(*this, options, std::move(answer), &peer_address_of<stream_type>) {
+    shared_.other_protocol = std::move(other);
+  }
 
  private:
   lowlevel::server::connection& make_connection(stream_type peer) override {
@@ -55,6 +58,16 @@ class http_server final : public lowlevel::listening_server<Listener> {
 
   service shared_;
 };
+
+/// `http::serve`, with `other` beside HTTP/1.1 unless that is null.
+template <listener Listener>
+task<> serve_with(std::unique_ptr<const server_protocol> other, Listener& listening,
+                  const server_options& options, handler answer) {
+  // Connections inherit it.
+  if (listening.is_open()) report_room_early(rondo::lowest_layer(listening));
+  return lowlevel::run_server(std::make_unique<http_server<Listener>>(
+      listening, options, std::move(answer), std::move(other)));
+}
 
 /// A server with one connection, which never drains.
 template <rondo::stream Stream>
@@ -86,10 +99,9 @@ class stream_server final : public lowlevel::server {
 template <listener Listener, class F, class... Args>
 task<> serve(Listener& listening, server_options options, F&& function, Args&&... args) {
   refuse_temporary_closure<F, Args...>();
-  // Connections inherit it.
-  if (listening.is_open()) internal::report_room_early(rondo::lowest_layer(listening));
-  return lowlevel::run_server(std::make_unique<internal::http_server<Listener>>(
-      listening, options, handler::from(std::forward<F>(function), std::forward<Args>(args)...)));
+  return internal::serve_with(
+      nullptr, listening, options,
+      handler::from(std::forward<F>(function), std::forward<Args>(args)...));
 }
 
 template <listener Listener, class F, class... Args>

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <optional>
 #include <rondo/http/connection_info.hpp>
 #include <rondo/http/memory_budget.hpp>
 #include <rondo/http/server/handler.hpp>
 #include <rondo/http/server/idle_list.hpp>
 #include <rondo/http/server/options.hpp>
+#include <rondo/http/server/protocol.hpp>
 #include <rondo/io/any_stream.hpp>
 #include <rondo/net/server.hpp>
 #include <rondo/net/socket_address.hpp>
@@ -52,6 +54,8 @@ struct service {
   const server_options options;
   const handler handle_request;
   const address_function peer_address_of;
+  /// Null if only HTTP/1.1 is served.
+  std::unique_ptr<const server_protocol> other_protocol;
   /// The request whose failure is being reported.
   const request* failing = nullptr;
   const lowlevel::ref_ptr<memory_budget> budget =
