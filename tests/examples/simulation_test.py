@@ -34,7 +34,8 @@ class Simulation(unittest.TestCase):
     def test_a_digest_depends_on_the_seed_alone(self):
         with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
             try:
-                digests = {digest(simulate("--seed", 7, *flags, RONDO_BACKEND=backend, TMPDIR=folder))
+                digests = {digest(simulate("--seed", 7, *flags, RONDO_BACKEND=backend,
+                                           TMPDIR=folder))
                            for backend in ["io_uring", "epoll"] for flags in [[], ["--trace"]]
                            for folder in ["/tmp", "/dev/shm"]}
             finally:
