@@ -358,6 +358,8 @@ VIRTUAL_TEST("a close is bounded even if the peer never answers close_notify") {
 }
 
 VIRTUAL_TEST("notify_and_close ends its waiters, and does not pass off a torn write as whole") {
+  // It sends close_notify only if the socket has room, and a fault pretends that there is none.
+  faults::spare_this_loop();
   const authority ca;
   secured both = co_await shake(ca.client, ca.server);
   auto reading = rondo::spawn([&] { return outcome_of(both.client.receive()); });
