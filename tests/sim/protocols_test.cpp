@@ -157,7 +157,7 @@ TEST_CASE("they are over TLS too, whose own randomness changes no run") {
       return rondo::https::client(tls::client_context({.ca_pem = pem}), options);
     });
   };
-  for (std::uint64_t seed = 1; seed <= test::seed_count(200) / 25; ++seed) {
+  for (std::uint64_t seed = 1; seed <= test::seed_count(200) / 16; ++seed) {
     const sim::report first = sim::run({.seed = seed}, secure_storm);
     CHECK(sim::check_determinism({.seed = seed}, secure_storm).digest == first.digest);
   }

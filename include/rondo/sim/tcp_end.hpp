@@ -162,16 +162,19 @@ class tcp_end final : private tcp_wire::terminal {
       return inbox_.size();
     // Less than the smallest encrypted record, so that no length decides where TLS is split.
     constexpr std::size_t within_any_record = 16;
-    return 1 + luck.below(is_tls_ ? within_any_record : inbox_.size());
+    // With under two bytes, a relay's next connection would not be known for TLS.
+    return is_tls_ ? 2 + luck.below(within_any_record - 1) : 1 + luck.below(inbox_.size());
   }
 
   void wake() const noexcept {
     if (socket != nullptr) socket->wake();
   }
 
-  // A flight of TLS's handshake takes no room in the window, since its length varies.
+  // A flight of TLS's handshake takes no room in the window, since its length varies. A relay may
+  // send the first in pieces, so that one lasts until it is answered.
   [[nodiscard]] bool is_handshake(std::string_view bytes) const noexcept {
-    return is_tls_ && (bytes.starts_with("\x16\x03") || bytes.starts_with("\x14\x03"));
+    const bool is_first = !is_answered_ && sent_ < buffer_size / 4;
+    return is_tls_ && (is_first || bytes.starts_with("\x14\x03"));
   }
 
   void transmit() {
@@ -179,6 +182,7 @@ class tcp_end final : private tcp_wire::terminal {
       unsent_size_ -= unsent_.front().size();
       (is_handshake(unsent_.front()) ? peer_->unread_handshake_ : window_used_) +=
           unsent_.front().size();
+      sent_ += unsent_.front().size();
       wire_.send({.type = segment::data, .bytes = std::move(unsent_.front())});
     }
     if (is_shut_down_ && unsent_.empty() && !std::exchange(has_sent_fin_, true))
@@ -235,7 +239,10 @@ class tcp_end final : private tcp_wire::terminal {
       case segment::syn_ack: return establish();
       case segment::ack: return join_backlog();
       case segment::reset: return fail(!was_open_ ? ECONNREFUSED : has_fin_ ? EPIPE : ECONNRESET);
-      case segment::data: is_closed_ ? reset() : inbox_.append(arrived.bytes); break;
+      case segment::data:
+        is_answered_ = sent_ > 0;
+        is_closed_ ? reset() : inbox_.append(arrived.bytes);
+        break;
       case segment::window: window_used_ -= arrived.freed; break;
       case segment::fin: has_fin_ = true; break;
       case segment::probe: break;
@@ -276,6 +283,9 @@ class tcp_end final : private tcp_wire::terminal {
   buffer inbox_;
   std::size_t read_lately_ = 0;
   std::size_t unread_handshake_ = 0;
+  std::size_t sent_ = 0;
+  /// Whether bytes have come since it first sent some.
+  bool is_answered_ = false;
   bool was_open_ = false;
   bool is_shut_down_ = false;
   bool has_sent_fin_ = false;
