@@ -320,8 +320,8 @@ int main(int argc, char** argv) {
     if (argc > 1 && each.name != argv[1]) continue;
     const double usual = cost_of(each, each.usual);
     const double larger = cost_of(each, 10 * each.usual);
-    std::printf("%-18s ns per %-10s %9.1f at %6zu, %9.1f at ten times that\n", each.name.data(),
-                each.unit, usual, each.usual, larger);
+    std::printf("%-18s ns per %-10s %9.1f at %6zu, %9.1f at ten times that\n",
+                std::string(each.name).c_str(), each.unit, usual, each.usual, larger);
     is_linear = is_linear && larger < 4 * usual;
   }
   return is_linear ? EXIT_SUCCESS : EXIT_FAILURE;

@@ -129,7 +129,7 @@ TEST_CASE("what is no std::exception leaves a run as it is") {
       throw 42;
     };
     rondo::set_log_handler(
-        [](rondo::log_level, std::string_view line) { std::printf("%s\n", line.data()); });
+        [](rondo::log_level, std::string_view line) { std::puts(std::string(line).c_str()); });
     try {
       sim::run({.seed = 9}, odd);
     } catch (int number) {

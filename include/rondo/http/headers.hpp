@@ -36,10 +36,10 @@ inline std::optional<field> take_field(std::string_view& lines) noexcept {
 /// Removes the lines up to and with the next field called `name`, and gives that one's line.
 inline std::string_view take_line_of(std::string_view& lines, std::string_view name) noexcept {
   while (lines.size() > name.size()) {
-    const std::string_view line(lines.data(), std::min(lines.find('\n'), lines.size() - 1) + 1);
+    const std::string_view line = lines.substr(0, std::min(lines.find('\n'), lines.size() - 1) + 1);
     lines.remove_prefix(line.size());
     if (line.size() > name.size() && line[name.size()] == ':' &&
-        same_name({line.data(), name.size()}, name))
+        same_name(line.substr(0, name.size()), name))
       return line;
   }
   return {};
@@ -251,8 +251,8 @@ class headers : public internal::field_lookup<headers> {
     for (std::string_view rest = text(); !rest.empty();) {
       const std::string_view before = rest;
       const std::string_view dropped = internal::take_line_of(rest, name);
-      kept.lines_.append(dropped.empty() ? before
-                                         : std::string_view(before.data(), dropped.data()));
+      kept.lines_.append(before.substr(
+          0, dropped.empty() ? before.size() : before.size() - rest.size() - dropped.size()));
       if (dropped.empty()) break;
     }
     return kept;

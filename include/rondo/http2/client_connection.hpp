@@ -21,8 +21,7 @@ class client_connection final : public connection {
                                                  std::shared_ptr<lowlevel::notifier> on_change) {
     try {
       connected.unref();
-    } catch (
-        const usage_error&) {  // NOLINT(bugprone-empty-catch): such a stream keeps nothing alive.
+    } catch (const usage_error&) {  // NOLINT(bugprone-empty-catch): it keeps nothing alive.
     }
     std::shared_ptr<client_connection> made(new client_connection(
         std::make_unique<any_stream>(std::move(connected)), options, std::move(on_change)));

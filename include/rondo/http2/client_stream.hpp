@@ -200,9 +200,10 @@ class client_stream final : public wire::client_exchange<>, private stream_event
   void on_field(std::string_view name, std::string_view value) override {
     const std::size_t limit = pool_->options.max_head;
     if (has_head_) return input_.add_trailer(name, value, limit);
+    head.size += name.size() + value.size() + 4;
     if (name == ":status")
       head.status = static_cast<int>(wire::to_count(value).value_or(0));
-    else if ((head.size += name.size() + value.size() + 4) <= limit)
+    else if (head.size <= limit)
       head.headers.add(name, value);
     else
       cancel(http::errc::head_too_large);

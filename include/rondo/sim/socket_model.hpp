@@ -214,7 +214,7 @@ class ip_socket_model : public simulated_socket,
   [[nodiscard]] bool clashes_with(ip_socket_model& other, std::uint32_t ip) {
     const bool overlaps =
         ip == INADDR_ANY || other.local_.ip == INADDR_ANY || other.local_.ip == ip;
-    return overlaps && !(option(SO_REUSEPORT) != 0 && other.option(SO_REUSEPORT) != 0);
+    return overlaps && (option(SO_REUSEPORT) == 0 || other.option(SO_REUSEPORT) == 0);
   }
 
   int take_address(ip_port wanted) {

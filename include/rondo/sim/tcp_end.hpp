@@ -92,7 +92,8 @@ class tcp_end final : private tcp_wire::terminal {
     if (!is_tls_) note("reads ", count, " bytes from ");
     const std::size_t of_handshake = std::min(count, unread_handshake_);
     unread_handshake_ -= of_handshake;
-    if ((read_lately_ += count - of_handshake) >= buffer_size / 4 && !is_gone())
+    read_lately_ += count - of_handshake;
+    if (read_lately_ >= buffer_size / 4 && !is_gone())
       wire_.send({.type = segment::window, .freed = std::exchange(read_lately_, 0)});
     return static_cast<ssize_t>(count);
   }

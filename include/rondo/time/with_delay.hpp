@@ -35,7 +35,7 @@ class [[nodiscard]] delayed_operation final : public wrapper<Inner>, private tim
   void on_cancel() noexcept override {
     if (!armed()) return this->inner().cancel();
     disarm();
-    operation::on_cancel();
+    operation::on_cancel();  // NOLINT(bugprone-parent-virtual-call): the inner one has not begun.
   }
 
   void on_due() noexcept override {

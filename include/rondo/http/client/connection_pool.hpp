@@ -44,7 +44,9 @@ class connection_pool : public std::enable_shared_from_this<connection_pool<>> {
   [[nodiscard]] connection_ptr take(const std::string& origin) {
     while (true) {
       auto found = idle_.upper_bound(origin);
-      if (found == idle_.begin() || (--found)->first != origin) return nullptr;
+      if (found == idle_.begin()) return nullptr;
+      --found;
+      if (found->first != origin) return nullptr;
       connection_ptr connection = std::move(found->second.connection);
       idle_.erase(found);
       if (connection->is_quiet()) return connection;
