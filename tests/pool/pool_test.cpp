@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cstdlib>
 #include <latch>
 #include <memory>
 #include <rondo/fs.hpp>
@@ -110,6 +111,86 @@ TEST_CASE("an abandoned job may end after its loop and its pool, and is then fre
   CHECK(!watcher.expired());
   *may_end = true;
   while (!watcher.expired()) std::this_thread::yield();
+}
+
+namespace {
+
+/// Stands for a library that has data on each thread, and that `exit` tears down.
+struct library {
+  static void start() {
+    std::atexit([] {
+      const int before = calls;
+      std::this_thread::sleep_for(50ms);
+      std::printf("%d before, %d after", before, calls - before);
+      std::fflush(nullptr);
+      ::_exit(0);
+    });
+  }
+
+  static void slow_call() {
+    is_entered = true;
+    std::this_thread::sleep_for(10ms);
+    ++calls;
+  }
+
+  static void use_on_this_thread() {
+    pthread_key_t key{};
+    ::pthread_key_create(&key, [](void* /*value*/) { slow_call(); });
+    ::pthread_setspecific(key, &calls);
+  }
+
+  static inline std::atomic<int> calls = 0;
+  static inline std::atomic<bool> is_entered = false;
+};
+
+std::string calls_around_exit(void (*program)()) {
+  return test::in_child([program] {
+           library::start();
+           program();
+           std::exit(1);
+         })
+      .output;
+}
+
+}  // namespace
+
+TEST_CASE("no worker runs in a library while exit tears it down") {
+  SECTION("an abandoned job ends first") {
+    CHECK(calls_around_exit([] {
+            static const rondo::thread_pool pool("lasting", 1);
+            rondo::run([] {
+              return rondo::when_any(pool.run_abandonable(library::slow_call),
+                                     until(library::is_entered));
+            });
+          }) == "1 before, 0 after");
+  }
+  SECTION("so does a thread whose pool has gone") {
+    CHECK(calls_around_exit([] {
+            {
+              const rondo::thread_pool pool("brief", 1);
+              rondo::run([&] { return pool.run(library::use_on_this_thread); });
+            }
+            while (!library::is_entered) std::this_thread::yield();
+          }) == "1 before, 0 after");
+  }
+  SECTION("the threads of a static pool do not end") {
+    CHECK(calls_around_exit([] {
+            static const rondo::thread_pool pool("lasting", 1);
+            rondo::run([] { return pool.run(library::use_on_this_thread); });
+          }) == "0 before, 0 after");
+  }
+  SECTION("a job that is stuck is left behind") {
+    CHECK(calls_around_exit([] {
+            static const rondo::thread_pool pool("stuck", 1);
+            constexpr auto stuck = [] {
+              library::is_entered = true;
+              ::pause();
+            };
+            rondo::run([&] {
+              return rondo::when_any(pool.run_abandonable(stuck), until(library::is_entered));
+            });
+          }) == "0 before, 0 after");
+  }
 }
 
 TEST_CASE("a pool's size is 1 to 1024") {

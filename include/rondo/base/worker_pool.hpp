@@ -1,6 +1,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <chrono>
@@ -41,7 +42,7 @@ class work : public posted_message {
 };
 
 /// Threads, started on demand, that take work first in, first out. They share the pool's
-/// ownership and are never joined: a job that is stuck must not hold up the process's exit.
+/// ownership and are never joined, since a job may be stuck; see `exit_barrier`.
 class worker_pool : public std::enable_shared_from_this<worker_pool>,
                     public list_hook<worker_pool> {
  public:
@@ -158,13 +159,14 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
     ::pthread_setname_np(::pthread_self(), name_.substr(0, 15).c_str());
     std::unique_lock guard(all_pools().mutex);
     state_->waking = false;
-    while (!retired_ || !state_->queue.empty()) {
+    while (!retired_ || !state_->queue.empty() || all_pools().is_exiting) {
       if (work* const job = state_->queue.pop_front())
         run(*job, guard);
       else
         wait_for_work(guard);
     }
     --state_->threads;
+    count_ending_thread();
   }
 
   void run(work& job, std::unique_lock<std::mutex>& guard) noexcept {
@@ -216,6 +218,37 @@ class worker_pool : public std::enable_shared_from_this<worker_pool>,
   std::unique_ptr<thread_state> state_;
   bool retired_ = false;
 };
+
+/// Has `exit` wait a moment for busy workers, before it tears down the libraries that they may be
+/// running in. The main thread's `thread_local` variables are the first thing that it destroys.
+class exit_barrier {
+ public:
+  exit_barrier() noexcept = default;
+  exit_barrier(exit_barrier&&) = delete;
+  ~exit_barrier() {
+    // A shared object may have been loaded by another thread, whose end is not the process's.
+    if (::gettid() != ::getpid()) return;
+    const auto give_up = std::chrono::steady_clock::now() + std::chrono::milliseconds(250);
+    while (!stop_workers() && std::chrono::steady_clock::now() < give_up)
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+
+ private:
+  // True once all of them are idle or gone.
+  static bool stop_workers() noexcept {
+    pool_registry& pools = all_pools();
+    const std::lock_guard guard(pools.mutex);
+    pools.is_exiting = true;
+    for (const worker_pool& each : pools.members)
+      if (each.load() != std::pair<std::size_t, std::size_t>()) return false;
+    return pools.ending_threads == 0;
+  }
+};
+
+inline const bool has_exit_barrier = [] {
+  static thread_local const exit_barrier on_the_main_thread;
+  return true;
+}();
 
 inline std::size_t configured_pool_size() {
   const char* const setting = std::getenv("RONDO_THREADPOOL_SIZE");
