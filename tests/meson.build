@@ -40,7 +40,7 @@ units = {
   'web': {
     'middleware': ['http/encoding', 'http/form', 'http/middleware'],
     'websocket': ['websocket/connection', 'websocket/frame'],
-    'http2': ['http2/limits', 'http2/streams'],
+    'http2': ['http2/limits', 'http2/stream_table', 'http2/streams'],
     'faults': ['faults/faults'],
   },
   'sim': {

@@ -66,6 +66,7 @@ VIRTUAL_TEST("a flood of frames ends its own connection, and no other") {
       test::post_frame(1) + same(frame(NGHTTP2_DATA, 0, 1)),
       frame(NGHTTP2_HEADERS, 0, 1, test::head_of("GET", "/")) +
           same(frame(NGHTTP2_CONTINUATION, 0, 1)),
+      get_frame(3) + same(get_frame(1)),
       expanding_head(10'000)};
   std::uint32_t id = 1;
   for (const std::string& flood : floods) {
@@ -122,6 +123,35 @@ VIRTUAL_TEST("past max_total_streams a connection runs eight handlers, and its o
   CHECK(started == 28);
   co_await rondo::sleep(50s);
   CHECK(started == 60);
+}
+
+VIRTUAL_TEST("room on the server goes at once to a connection that waits, past one that has gone") {
+  rondo::event may_answer;
+  int started = 0;
+  const auto hold = [&](http::request& asked) -> task<http::response> {
+    ++started;
+    if (asked.path() == "/first")
+      co_await may_answer;
+    else
+      co_await rondo::sleep(1h);
+    co_return test::say_path(asked);
+  };
+  const test::http_server server(hold, {}, test::with_http2({.max_total_streams = 20}));
+  const auto ask = [&server](std::uint32_t count, const std::string& path) {
+    return raw_client(server,
+                      repeated(count, [&](std::uint32_t id) { return get_frame(id, path); }));
+  };
+  const raw_peer first = co_await ask(20, "/first");
+  co_await rondo::sleep(100ms);
+  raw_peer leaving = co_await ask(9, "/");
+  co_await rondo::sleep(100ms);
+  const raw_peer waiting = co_await ask(30, "/");
+  co_await leaving.send(test::reset_frame(17));
+  co_await rondo::sleep(100ms);
+  CHECK(started == 20 + 8 + 8);
+  may_answer.set();
+  co_await rondo::sleep(1ms);
+  CHECK(started == 20 + 8 + 12);
 }
 
 VIRTUAL_TEST("a faulty head costs only its own stream") {

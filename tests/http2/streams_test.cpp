@@ -248,6 +248,19 @@ VIRTUAL_TEST("an upload ends at its declared length, also with an idle_timeout o
   }
 }
 
+VIRTUAL_TEST("an idle HTTP/2 connection is closed, also if its first request was never sent") {
+  rondo::tcp_listener listener = test::listen_on_loopback();
+  const std::string url = "http://" + listener.local_address().to_string() + "/";
+  const http::client client({.idle_timeout = 5s, .protocol = http2::prior_knowledge});
+  const rondo::time_point began = rondo::now();
+  const auto refused = co_await rondo::as_result(
+      client.send(client_request("GET", url).with("Content-Length", "x")));
+  CHECK(refused.error() == http::errc::bad_length);
+  raw_peer peer = co_await test::raw_server(listener);
+  const seen_frame goaway = co_await peer.next(NGHTTP2_GOAWAY);
+  CHECK((goaway.code() == NGHTTP2_NO_ERROR && rondo::now() - began == 6s));
+}
+
 TEST_CASE("an idle HTTP/2 connection keeps no loop alive, and its client serves the next loop") {
   const http::client client({.idle_timeout = rondo::forever, .protocol = http2::prior_knowledge});
   for (int round = 0; round < 2; ++round) {

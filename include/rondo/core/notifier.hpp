@@ -48,6 +48,8 @@ class notifier {
     return {must_wait ? &waiters_ : nullptr, what, false};
   }
 
+  [[nodiscard]] bool has_waiters() const noexcept { return !waiters_.empty(); }
+
   void notify() noexcept {
     if (!waiters_.empty()) finish_all(waiters_);
   }

@@ -22,9 +22,11 @@ class body_pipe final : public body_sink, public body_reader {
 
   /// The writer is held to `length`, if there is one.
   explicit body_pipe(std::optional<std::uint64_t> length) noexcept
-      : body_reader(default_max_body, false), length_(length) {}
+      : body_reader(default_max_body, false), meter_("response", length) {}
 
-  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept override { return length_; }
+  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept override {
+    return meter_.length();
+  }
   [[nodiscard]] const headers_view trailers() const noexcept override { return trailers_; }
 
   /// Whether the writer has ended the body.
@@ -33,7 +35,7 @@ class body_pipe final : public body_sink, public body_reader {
  private:
   void append(std::string_view content) override {
     bytes_.append(content);
-    written_ += content.size();
+    meter_.add(content.size());
     changed_.notify();
   }
 
@@ -45,12 +47,10 @@ class body_pipe final : public body_sink, public body_reader {
     while (room() == 0) co_await changed_.wait("wait for a body's transform to read");
   }
 
-  void expect(std::uint64_t count) const override {
-    if (length_ && count > *length_ - written_) throw length_mismatch("response", "more", *length_);
-  }
+  void expect(std::uint64_t count) const override { meter_.require_room(count); }
 
   void end(headers_view trailers) override {
-    if (length_ && written_ < *length_) throw length_mismatch("response", "less", *length_);
+    meter_.require_full();
     trailers_ = headers(trailers);
     is_written_ = true;
     changed_.notify();
@@ -76,8 +76,7 @@ class body_pipe final : public body_sink, public body_reader {
   [[nodiscard]] std::string describe() const override { return "read a body to transform it"; }
   [[nodiscard]] bool is_request() const noexcept override { return false; }
 
-  std::optional<std::uint64_t> length_;
-  std::uint64_t written_ = 0;
+  length_meter meter_;
   buffer bytes_;
   headers trailers_;
   lowlevel::notifier changed_;

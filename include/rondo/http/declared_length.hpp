@@ -10,10 +10,42 @@
 
 namespace rondo::http::internal {
 
-inline usage_error length_mismatch(const char* message, const char* amount, std::uint64_t length) {
-  return usage_error(std::string("rondo: a ") + message + " body has " + amount +
-                     " than its Content-Length of " + std::to_string(length));
-}
+/// Holds a body to its Content-Length, if it has one.
+class length_meter {
+ public:
+  /// `message` is "request" or "response", for errors.
+  length_meter(const char* message, std::optional<std::uint64_t> length) noexcept
+      : message_(message), length_(length) {}
+
+  /// Throws if `count` more bytes would be too many.
+  void require_room(std::uint64_t count) const {
+    if (length_ && count > *length_ - counted_) refuse("more");
+  }
+  void add(std::uint64_t count) noexcept { counted_ += count; }
+  /// Throws if bytes are missing.
+  void require_full() const {
+    if (length_ && !is_full()) refuse("less");
+  }
+  /// All three, for a body that is whole.
+  void require_exactly(std::uint64_t count) {
+    require_room(count);
+    add(count);
+    require_full();
+  }
+
+  [[nodiscard]] bool is_full() const noexcept { return length_ == counted_; }
+  [[nodiscard]] std::optional<std::uint64_t> length() const noexcept { return length_; }
+
+ private:
+  [[noreturn]] void refuse(const char* amount) const {
+    throw usage_error(std::string("rondo: a ") + message_ + " body has " + amount +
+                      " than its Content-Length of " + std::to_string(length_.value_or(0)));
+  }
+
+  const char* message_;
+  std::optional<std::uint64_t> length_;
+  std::uint64_t counted_ = 0;
+};
 
 /// The Content-Length that a program has set, if any.
 inline std::optional<std::uint64_t> declared_length(const headers& fields) {

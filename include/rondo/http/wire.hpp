@@ -9,6 +9,7 @@
 #include <rondo/http/server/body_pace.hpp>
 #include <rondo/http/server/error_response.hpp>
 #include <rondo/http/server/protocol.hpp>
+#include <rondo/http/server/response_content.hpp>
 #include <rondo/http/server/serve.hpp>
 #include <rondo/http/status.hpp>
 #include <rondo/http/target.hpp>
@@ -21,6 +22,7 @@ using internal::body_pace;
 using internal::clients_fault;
 using internal::error_response;
 using internal::refusal;
+using internal::response_content;
 using internal::serve_with;
 using internal::served_connection;
 using internal::server_protocol;
@@ -35,7 +37,7 @@ using internal::upload_piece;
 using internal::current_date;
 using internal::declared_length;
 using internal::ends_with_head;
-using internal::length_mismatch;
+using internal::length_meter;
 using internal::numeral;
 using internal::parse_authority;
 using internal::same_name;

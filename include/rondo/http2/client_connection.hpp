@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <rondo/http2/connection.hpp>
 #include <rondo/sync/when_any.hpp>
 #include <rondo/time/sleep.hpp>
@@ -46,7 +45,8 @@ class client_connection final : public connection {
   void on_stream_opened() noexcept { ++open_streams_; }
   void on_stream_closed() noexcept {
     if (--open_streams_ == 0) idle_since_ = now();
-    if (open_streams_ == 0 && (!is_usable() || !is_timed_)) changed_.notify();
+    if (open_streams_ == 0 && (!is_usable() || idle_timeout_.after(idle_since_) < looks_at_))
+      changed_.notify();
     on_change_->notify();
   }
 
@@ -78,16 +78,15 @@ class client_connection final : public connection {
 
   task<> close_when_idle() {
     while (!has_ended()) {
-      is_timed_ = open_streams_ == 0 && idle_since_;
-      const time_point end = is_timed_ ? idle_timeout_.after(*idle_since_) : time_point::max();
+      looks_at_ = open_streams_ == 0 ? idle_timeout_.after(idle_since_) : time_point::max();
       if (has_input_ended()) close_all(goaway_error() ? goaway_error() : errc::unexpected_end);
-      if (open_streams_ == 0 && (now() >= end || !is_usable())) {
+      if (open_streams_ == 0 && (now() >= looks_at_ || !is_usable())) {
         is_retired_ = true;
         terminate(NGHTTP2_NO_ERROR);
         break;
       }
       co_await when_any(changed_.wait("wait for an HTTP/2 connection to fall idle"),
-                        sleep_until(end).unref());
+                        sleep_until(looks_at_).unref());
     }
   }
 
@@ -105,9 +104,9 @@ class client_connection final : public connection {
   std::shared_ptr<lowlevel::notifier> on_change_;
   lowlevel::notifier changed_;
   delay idle_timeout_;
-  /// Empty until its first request has ended.
-  std::optional<time_point> idle_since_;
-  bool is_timed_ = false;
+  /// The request that it was opened for gets a moment to begin, even with an `idle_timeout` of 0.
+  time_point idle_since_ = now() + std::chrono::seconds(1);
+  time_point looks_at_;
   std::uint32_t open_streams_ = 0;
   bool is_retired_ = false;
 };

@@ -22,8 +22,14 @@ class field_list {
   }
 
   field_list& add(std::string_view name, std::string_view value) {
-    fields_.push_back(
-        {bytes_of(name), bytes_of(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE});
+    fields_.emplace_back() = {bytes_of(name), bytes_of(value), name.size(), value.size(),
+                              NGHTTP2_NV_FLAG_NONE};
+    return *this;
+  }
+
+  /// For a literal in lower case, which nghttp2 need not copy.
+  field_list& add_known(std::string_view name, std::string_view value) {
+    add(name, value).fields_.back().flags = NGHTTP2_NV_FLAG_NO_COPY_NAME;
     return *this;
   }
 

@@ -12,7 +12,7 @@ namespace rondo::http2 {
 
 /// For each connection. `http::server_options` holds too.
 struct limits {
-  /// Requests under way. One that was reset counts until its handler has ended.
+  /// Requests under way. One that was reset counts until its handler has returned.
   std::uint32_t max_streams = 100;
   /// For the whole server, and never above half the process's descriptors. Past it, a connection
   /// runs eight handlers and its other requests wait.
@@ -30,12 +30,6 @@ struct limits {
 static_assert(std::is_trivially_copyable_v<limits>);
 
 namespace internal {
-
-/// The handlers that are running on all of a server's connections.
-struct server_load {
-  std::size_t most = 0;
-  std::size_t running = 0;
-};
 
 class token_bucket {
  public:

@@ -15,7 +15,11 @@ class outbound_body final : public http::body_sink {
  public:
   /// It borrows `id`. `message` is "request" or "response", for errors.
   outbound_body(session& owner, const std::int32_t& id, delay timeout, const char* message) noexcept
-      : session_(owner), id_(id), timeout_(timeout), message_(message) {}
+      : session_(owner),
+        id_(id),
+        timeout_(timeout),
+        message_(message),
+        meter_(message, std::nullopt) {}
 
   /// `content` must last until the stream is closed or abandoned.
   void set_whole(std::string_view content) noexcept {
@@ -23,11 +27,11 @@ class outbound_body final : public http::body_sink {
     is_written_ = true;
   }
   /// Holds what is appended to `length`, if there is one.
-  void set_length(std::optional<std::uint64_t> length) noexcept { length_ = length; }
+  void set_length(std::optional<std::uint64_t> length) noexcept { meter_ = {message_, length}; }
 
   void append(std::string_view content) override {
     bytes_.append(content);
-    written_ += content.size();
+    meter_.add(content.size());
     resume();
   }
 
@@ -39,12 +43,11 @@ class outbound_body final : public http::body_sink {
 
   void expect(std::uint64_t count) const override {
     if (failure_) throw error(failure_, std::string("write a ") + message_ + " body");
-    if (length_ && count > *length_ - written_)
-      throw wire::length_mismatch(message_, "more", *length_);
+    meter_.require_room(count);
   }
 
   void end(http::headers_view trailers) override {
-    if (length_ && written_ < *length_) throw wire::length_mismatch(message_, "less", *length_);
+    meter_.require_full();
     trailers_ = http::headers(trailers);
     is_written_ = true;
     resume();
@@ -59,7 +62,7 @@ class outbound_body final : public http::body_sink {
   /// Whether nghttp2 has taken all of it, or never will.
   [[nodiscard]] bool is_done() const noexcept { return is_sent_ || failure_; }
   /// Whether all of a declared length has been appended.
-  [[nodiscard]] bool is_full() const noexcept { return length_ == written_; }
+  [[nodiscard]] bool is_full() const noexcept { return meter_.is_full(); }
   [[nodiscard]] bool has_unsent() const noexcept { return !whole_.empty() || !bytes_.empty(); }
   [[nodiscard]] std::uint64_t sent() const noexcept { return sent_; }
   [[nodiscard]] std::error_code failure() const noexcept { return failure_; }
@@ -121,12 +124,11 @@ class outbound_body final : public http::body_sink {
   const std::int32_t& id_;
   delay timeout_;
   const char* message_;
+  wire::length_meter meter_;
   std::string_view whole_;
   buffer bytes_;
   http::headers trailers_;
   lowlevel::notifier changed_;
-  std::optional<std::uint64_t> length_;
-  std::uint64_t written_ = 0;
   std::uint64_t sent_ = 0;
   std::error_code failure_;
   bool is_written_ = false;

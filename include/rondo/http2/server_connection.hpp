@@ -38,8 +38,7 @@ class server_connection final : private connection, private stream_owner {
                    shared.options.linger_timeout),
         peer_(peer),
         shared_(shared),
-        load_(load),
-        limits_(given) {}
+        admission_(given, load) {}
 
   task<> run_with(group& handlers, buffer& first) {
     handlers_ = &handlers;
@@ -50,12 +49,9 @@ class server_connection final : private connection, private stream_owner {
 
   bool on_request(std::int32_t id) override {
     // nghttp2 would take streams past a GOAWAY's last one until that frame has gone out.
-    if (is_wound_down_ || stream_count_ - settled_count_ >= limits_.max_streams ||
-        settled_count_ > limits_.max_streams)
-      return false;
+    if (is_wound_down_ || !admission_.has_room()) return false;
     stream_owner& self = *this;
-    auto* const made = new server_stream(self, *this, id, peer_, shared_);
-    ++stream_count_;
+    auto* const made = new server_stream(self, admission_, *this, id, peer_, shared_);
     arriving_.push_back(*made);
     attach(id, *made);
     return true;
@@ -67,12 +63,6 @@ class server_connection final : private connection, private stream_owner {
     if (!stream.has_head()) changed_.notify();
   }
 
-  void on_started() noexcept override {
-    ++running_;
-    ++load_.running;
-  }
-  void on_settled() noexcept override { ++settled_count_; }
-
   void after_input() override {
     while (server_stream* const next = ready_.pop_front())
       handlers_->spawn(&server_stream::run, std::unique_ptr<server_stream>(next));
@@ -82,35 +72,10 @@ class server_connection final : private connection, private stream_owner {
     changed_.notify();
   }
 
-  void on_stream_gone(bool had_started, bool had_settled) noexcept override {
-    if (had_settled) --settled_count_;
-    if (had_started) {
-      --running_;
-      --load_.running;
-      if (!is_congested()) relief_.notify();
-    }
-    if (--stream_count_ > 0) return;
+  void on_stream_ending() noexcept override {
+    if (admission_.streams() > 1) return;
     idle_since_ = now();
     if (has_input_ended()) changed_.notify();
-  }
-
-  void hold_output(std::size_t size) noexcept override {
-    held_output_ += size;
-    ++holders_;
-  }
-  void release_output(std::size_t size) noexcept override {
-    held_output_ -= size;
-    --holders_;
-    if (!is_congested()) relief_.notify();
-  }
-  // One response alone, however large, must not hold up the others.
-  [[nodiscard]] bool is_congested() const noexcept override {
-    constexpr std::size_t assured_handlers = 8;
-    return (holders_ > 1 && held_output_ > limits_.max_queued_output) ||
-           (running_ >= assured_handlers && load_.running >= load_.most);
-  }
-  lowlevel::notifier::wait_operation await_relief() noexcept override {
-    return relief_.wait("wait for other HTTP/2 streams to end");
   }
 
   // Ending.
@@ -147,7 +112,7 @@ class server_connection final : private connection, private stream_owner {
       send_soon();
     }
     const time_point idle_ends =
-        options.idle_timeout.after(stream_count_ == 0 ? idle_since_ : present);
+        options.idle_timeout.after(admission_.streams() == 0 ? idle_since_ : present);
     const time_point closes = std::min(idle_ends, drain_ends_.value_or(time_point::max()));
     const time_point head_ends =
         head_since_ ? options.head_timeout.after(*head_since_) : time_point::max();
@@ -155,7 +120,7 @@ class server_connection final : private connection, private stream_owner {
       terminate(NGHTTP2_ENHANCE_YOUR_CALM);
       return time_point::max();
     }
-    if (has_input_ended() && stream_count_ == (arriving_.empty() ? 0U : 1U))
+    if (has_input_ended() && admission_.streams() == (arriving_.empty() ? 0U : 1U))
       terminate(NGHTTP2_NO_ERROR);
     if (present >= closes) wind_down();
     return is_wound_down_ ? head_ends : std::min(closes, head_ends);
@@ -163,19 +128,11 @@ class server_connection final : private connection, private stream_owner {
 
   any_stream& peer_;
   wire::service& shared_;
-  server_load& load_;
-  limits limits_;
+  admission admission_;
   group* handlers_ = nullptr;
   /// The streams that have no task yet, which this owns.
   lowlevel::intrusive_list<server_stream> arriving_;
   lowlevel::intrusive_list<server_stream> ready_;
-  /// All its streams; those that were answered and closed; and those whose handler has started.
-  std::uint32_t stream_count_ = 0;
-  std::uint32_t settled_count_ = 0;
-  std::size_t running_ = 0;
-  std::size_t held_output_ = 0;
-  std::size_t holders_ = 0;
-  lowlevel::notifier relief_;
   lowlevel::notifier changed_;
   time_point idle_since_ = now();
   /// When the preface or an unfinished head began, and which head that is.

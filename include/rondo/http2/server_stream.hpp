@@ -5,9 +5,12 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <rondo/core/yield.hpp>
+#include <rondo/http2/admission.hpp>
 #include <rondo/http2/inbound_body.hpp>
 #include <rondo/http2/outbound_body.hpp>
 #include <rondo/http2/request_fields.hpp>
+#include <rondo/sync/when_any.hpp>
 #include <string_view>
 #include <utility>
 
@@ -20,19 +23,10 @@ class stream_owner {
  public:
   /// Its head has all come, or never will. It is to be given to `server_stream::run`.
   virtual void on_ready(server_stream& stream) noexcept = 0;
-  /// A stream's whole response is now held for the client, or no longer is.
-  virtual void hold_output(std::size_t size) noexcept = 0;
-  virtual void release_output(std::size_t size) noexcept = 0;
-  /// Whether handlers have to wait for that to shrink, and the wait.
-  [[nodiscard]] virtual bool is_congested() const noexcept = 0;
-  virtual lowlevel::notifier::wait_operation await_relief() noexcept = 0;
   /// Lets the requests that have begun finish, and takes no more.
   virtual void wind_down() noexcept = 0;
-  /// A stream's handler is about to run.
-  virtual void on_started() noexcept = 0;
-  /// A stream whose handler has returned is closed, so the client may open another.
-  virtual void on_settled() noexcept = 0;
-  virtual void on_stream_gone(bool had_started, bool had_settled) noexcept = 0;
+  /// A stream is being destroyed. It still has its ticket.
+  virtual void on_stream_ending() noexcept = 0;
 
  protected:
   ~stream_owner() = default;
@@ -44,10 +38,11 @@ class server_stream final : public stream_events,
                             public lowlevel::pooled,
                             private wire::served_connection {
  public:
-  server_stream(stream_owner& owner, session& frames, std::int32_t id, any_stream& peer,
-                wire::service& shared) noexcept
+  server_stream(stream_owner& owner, admission& gate, session& frames, std::int32_t id,
+                any_stream& peer, wire::service& shared) noexcept
       : served_connection(peer, shared),
         owner_(owner),
+        ticket_(gate),
         session_(frames),
         id_(id),
         fields_(shared.options.max_head),
@@ -57,8 +52,7 @@ class server_stream final : public stream_events,
   server_stream(server_stream&&) = delete;
   ~server_stream() override {
     session_.abandon(id_, is_answered_in_full_ ? NGHTTP2_NO_ERROR : NGHTTP2_INTERNAL_ERROR);
-    if (held_output_ > 0) owner_.release_output(held_output_);
-    owner_.on_stream_gone(has_started_, has_settled_);
+    owner_.on_stream_ending();
   }
 
   [[nodiscard]] bool has_head() const noexcept { return has_head_; }
@@ -70,10 +64,9 @@ class server_stream final : public stream_events,
     std::error_code failure = std::make_error_code(std::errc::operation_canceled);
     try {
       if (!self->is_wanted()) co_return;
-      if (self->owner_.is_congested()) co_await self->await_turn();
+      if (self->ticket_.must_wait()) co_await self->await_turn();
       if (self->is_closed_) co_return;
-      self->has_started_ = true;
-      self->owner_.on_started();
+      self->ticket_.start();
       try {
         if (self->fields_.fault())
           self->refuse(asked, reply);
@@ -85,7 +78,9 @@ class server_stream final : public stream_events,
         self->submit(asked, reply.emplace(wire::error_response(self->shared_, asked)));
       }
       if (self->is_producing_) co_await self->produce(asked, *reply);
-      while (self->has_body_ && !self->output_.is_done()) co_await self->output_.await_progress();
+      // Most bodies go out with the connection's next write, and need no timer.
+      if (self->is_sending()) co_await next_tick();
+      while (self->is_sending()) co_await self->output_.await_progress();
       failure = self->conclude();
     } catch (const cancelled&) {  // NOLINT(bugprone-empty-catch): the stream is reset below.
     } catch (...) {
@@ -164,8 +159,7 @@ class server_stream final : public stream_events,
     is_peer_gone_ = is_peer_gone_ || cause;
     input_.cut(cause ? cause : errc::unexpected_end);
     if (cause) output_.fail(cause);
-    has_settled_ = is_submitted_;
-    if (has_settled_) owner_.on_settled();
+    if (is_submitted_) ticket_.settle();
     changed_.notify();
     if (!has_head_) owner_.on_ready(*this);
   }
@@ -182,11 +176,9 @@ class server_stream final : public stream_events,
     return false;
   }
 
-  // Room that another connection makes wakes nobody here, so this also looks each second.
   task<> await_turn() {
-    while (owner_.is_congested() && !is_closed_)
-      static_cast<void>(
-          co_await as_result(with_timeout(std::chrono::seconds(1), owner_.await_relief())));
+    while (ticket_.must_wait() && !is_closed_)
+      co_await when_any(ticket_.await_turn(), changed_.wait("wait for an HTTP/2 stream to close"));
   }
 
   void invite() {
@@ -222,31 +214,29 @@ class server_stream final : public stream_events,
   void submit(http::request& asked, http::response& reply) {
     if (reply.has_tunnel()) reply = http::response::standard(426);
     asked.run_response_hooks(reply);
-    const int status = reply.status();
-    const std::optional<std::uint64_t> declared = wire::declared_length(reply.headers());
-    const std::string_view whole = reply.body();
-    has_body_ = !wire::ends_with_head(asked.method(), status) && status != 205;
-    if (declared && has_body_ && !reply.is_streamed() && *declared != whole.size())
-      throw wire::length_mismatch("response", whole.size() < *declared ? "less" : "more",
-                                  *declared);
-    is_producing_ = has_body_ && reply.is_streamed();
-    if (is_producing_ && status < 300) invite();
-    std::optional<std::uint64_t> length = declared;
-    if (status == 205 || (!declared && !reply.is_streamed() && status != 304))
-      length = status == 205 ? 0 : whole.size();
-    has_body_ = is_producing_ || (has_body_ && !whole.empty());
-    is_producing_ ? output_.set_length(declared) : output_.set_whole(has_body_ ? whole : "");
-    submit_head(reply, status != 204 ? length : std::nullopt);
-    if (has_body_ && !is_producing_) owner_.hold_output(held_output_ = whole.size());
-    if (reply.headers().has_token("Connection", "close")) owner_.wind_down();
+    const http::headers& fields = reply.headers();
+    const bool is_plain = fields.is_untouched();
+    const wire::response_content content(asked.method(), reply,
+                                         is_plain ? std::nullopt : wire::declared_length(fields));
+    is_producing_ = content.is_sent && reply.is_streamed();
+    if (is_producing_ && reply.status() < 300) invite();
+    const std::string_view whole = content.is_sent ? reply.body() : std::string_view();
+    has_body_ = is_producing_ || !whole.empty();
+    is_producing_ ? output_.set_length(content.length) : output_.set_whole(whole);
+    submit_head(reply, content.is_described ? content.length : std::nullopt);
+    if (has_body_ && !is_producing_) ticket_.hold_output(whole.size());
+    if (!is_plain && fields.has_token("Connection", "close")) owner_.wind_down();
   }
+
+  [[nodiscard]] bool is_sending() const noexcept { return has_body_ && !output_.is_done(); }
 
   void submit_head(const http::response& reply, std::optional<std::uint64_t> length) {
     const wire::numeral code(static_cast<std::uint64_t>(reply.status()));
     const wire::numeral size(length.value_or(0));
-    field_list& list = session_.fields().add(":status", code).add_all(reply.headers());
-    if (!reply.headers().contains("Date")) list.add("date", wire::current_date());
-    if (length) list.add("content-length", size);
+    field_list& list = session_.fields().add_known(":status", code).add_all(reply.headers());
+    if (reply.headers().is_untouched() || !reply.headers().contains("Date"))
+      list.add_known("date", wire::current_date());
+    if (length) list.add_known("content-length", size);
     if (!is_closed_)
       check(::nghttp2_submit_response(session_.native(), id_, list.data(), list.size(),
                                       has_body_ ? session::body_provider() : nullptr));
@@ -273,7 +263,7 @@ class server_stream final : public stream_events,
 
   // Gives what `outcome::failure` is to say.
   std::error_code conclude() noexcept {
-    if (held_output_ > 0) owner_.release_output(std::exchange(held_output_, 0));
+    ticket_.release_output();
     is_answered_in_full_ = !output_.failure();
     return has_producer_failed_ ? errc::abandoned : output_.failure();
   }
@@ -294,6 +284,7 @@ class server_stream final : public stream_events,
   }
 
   stream_owner& owner_;
+  admission::ticket ticket_;
   session& session_;
   std::int32_t id_;
   request_fields fields_;
@@ -301,10 +292,7 @@ class server_stream final : public stream_events,
   outbound_body output_;
   http::memory_budget::share share_;
   lowlevel::notifier changed_;
-  std::size_t held_output_ = 0;
   bool has_head_ = false;
-  bool has_started_ = false;
-  bool has_settled_ = false;
   bool owes_continue_ = false;
   bool is_submitted_ = false;
   bool has_body_ = false;

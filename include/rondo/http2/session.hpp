@@ -5,12 +5,13 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <rondo/base/buffer.hpp>
+#include <rondo/http2/allocator.hpp>
 #include <rondo/http2/error.hpp>
 #include <rondo/http2/field_list.hpp>
 #include <rondo/http2/limits.hpp>
+#include <rondo/http2/stream_table.hpp>
 #include <rondo/lowlevel/operation.hpp>
 #include <string>
 #include <string_view>
@@ -51,11 +52,11 @@ class session {
     return &provider;
   }
 
-  void attach(std::int32_t id, stream_events& stream) { streams_.emplace(id, &stream); }
+  void attach(std::int32_t id, stream_events& stream) { streams_.add(id, stream); }
 
   /// Resets the stream if it is still open, and tells it no more.
   void abandon(std::int32_t id, std::uint32_t code) noexcept {
-    if (streams_.erase(id) == 0) return;
+    if (streams_.remove(id) == nullptr) return;
     ::nghttp2_submit_rst_stream(native(), NGHTTP2_FLAG_NONE, id, code);
     send_soon();
   }
@@ -87,9 +88,10 @@ class session {
                                                                              ::nghttp2_option_del);
     ::nghttp2_option_set_no_auto_window_update(options.get(), 1);
     ::nghttp2_option_set_max_send_header_block_length(options.get(), std::size_t{1} << 20);
+    nghttp2_mem memory = allocator::functions();
     nghttp2_session* made = nullptr;
-    check((is_server ? ::nghttp2_session_server_new2 : ::nghttp2_session_client_new2)(
-        &made, callbacks(), this, options.get()));
+    check((is_server ? ::nghttp2_session_server_new3 : ::nghttp2_session_client_new3)(
+        &made, callbacks(), this, options.get(), &memory));
     native_.reset(made);
     const std::array<nghttp2_settings_entry, 3> settings{
         {is_server
@@ -138,10 +140,12 @@ class session {
   }
 
   void close_all(std::error_code cause) noexcept {
-    while (!streams_.empty()) streams_.extract(streams_.begin()).mapped()->on_close(cause);
+    for (const stream_table::entry& each : streams_.entries())
+      if (stream_events* const stream = streams_.remove(each.id)) stream->on_close(cause);
   }
   void silence_all(std::error_code cause) noexcept {
-    for (const auto& [id, stream] : streams_) stream->on_silence(cause);
+    for (const stream_table::entry& each : streams_.entries())
+      if (each.stream != nullptr) each.stream->on_silence(cause);
   }
 
   /// Whether a head is coming in. No other frame may come until it has ended.
@@ -256,10 +260,7 @@ class session {
     return all;
   }
 
-  [[nodiscard]] stream_events* find(std::int32_t id) const noexcept {
-    const auto found = streams_.find(id);
-    return found != streams_.end() ? found->second : nullptr;
-  }
+  [[nodiscard]] stream_events* find(std::int32_t id) const noexcept { return streams_.find(id); }
 
   void spend(token_bucket& bucket) noexcept { is_overactive_ = is_overactive_ || !bucket.take(); }
 
@@ -274,6 +275,8 @@ class session {
     if (header.type == NGHTTP2_HEADERS) {
       continuations_ = field_bytes_ = 0;
       ++heads_begun_;
+      // nghttp2 drops a head for a closed stream without a word, which shows only at the next.
+      if (std::exchange(is_head_unclaimed_, true) && is_server_) spend(control_frames_);
     } else if (header.type == NGHTTP2_CONTINUATION) {
       is_overactive_ = is_overactive_ || ++continuations_ > max_continuations_;
     } else if (header.type == NGHTTP2_RST_STREAM) {
@@ -285,6 +288,7 @@ class session {
   }
 
   void begin_fields(const nghttp2_frame& frame) {
+    is_head_unclaimed_ = false;
     if (is_overactive_) return;
     const bool is_request = frame.headers.cat == NGHTTP2_HCAT_REQUEST;
     if (!is_request || on_request(frame.hd.stream_id)) {
@@ -332,11 +336,11 @@ class session {
       resets_.refund();
       control_frames_.refund();
     }
-    if (const auto entry = streams_.extract(id))
-      entry.mapped()->on_close(is_whole ? std::error_code() : to_error_code(code));
+    if (stream_events* const stream = streams_.remove(id))
+      stream->on_close(is_whole ? std::error_code() : to_error_code(code));
   }
 
-  std::map<std::int32_t, stream_events*> streams_;
+  stream_table streams_;
   std::unique_ptr<nghttp2_session, deleter> native_;
   field_list fields_;
   token_bucket resets_;
@@ -356,6 +360,7 @@ class session {
   bool is_broken_ = false;
   bool is_server_;
   bool has_preface_ = false;
+  bool is_head_unclaimed_ = false;
   bool is_overactive_ = false;
   bool is_terminated_ = false;
 };

@@ -125,9 +125,7 @@ class [[nodiscard]] client_request {
   [[nodiscard]] std::optional<std::uint64_t> length() const {
     const std::optional<std::uint64_t> declared = internal::declared_length(headers_);
     if (source_) return declared;
-    if (declared && *declared != body().size())
-      throw internal::length_mismatch("request", body().size() < *declared ? "less" : "more",
-                                      *declared);
+    internal::length_meter("request", declared).require_exactly(body().size());
     return body().size();
   }
   /// Whether a length of 0 is worth stating.

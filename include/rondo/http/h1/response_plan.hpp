@@ -10,6 +10,7 @@
 #include <rondo/http/h1/framing.hpp>
 #include <rondo/http/h1/request_parser.hpp>
 #include <rondo/http/response.hpp>
+#include <rondo/http/server/response_content.hpp>
 #include <rondo/http/status.hpp>
 #include <string_view>
 
@@ -23,26 +24,19 @@ class response_plan {
 
   /// Takes the fields that the server owns out of `reply`. Throws if they contradict its body.
   [[gnu::always_inline]] response_plan(const request_head& asked, response& reply)
-      : has_body(!ends_with_head(asked.method, reply.status())),
-        keep_alive(asked.keep_alive),
-        old_client_(asked.minor_version == 0) {
-    const bool streamed = reply.is_streamed();
+      : keep_alive(asked.keep_alive), old_client_(asked.minor_version == 0) {
     std::optional<std::uint64_t> declared;
     if (!reply.headers().is_untouched() && has_special_fields(reply.headers()))
       declared = take_special_fields(reply);
     const int status = reply.status();
-    if (declared && has_body && !streamed && *declared != reply.body().size())
-      throw length_mismatch("response", reply.body().size() < *declared ? "less" : "more",
-                            *declared);
-    if (status == 205) {
-      has_body = false;
-    } else if (declared || !streamed) {
-      body.length = declared.value_or(reply.body().size());
-    } else {
+    const response_content content(asked.method, reply, declared);
+    has_body = content.is_sent;
+    if (content.length)
+      body.length = *content.length;
+    else
       body.by = old_client_ ? framing::kind::until_close : framing::kind::chunked;
-    }
     const bool leaves_http = status == 101 || (asked.method == "CONNECT" && status < 300);
-    states_framing_ = !leaves_http && status != 204 && (status != 304 || declared);
+    states_framing_ = !leaves_http && content.is_described;
     states_connection_ = !leaves_http;
     // After a refused CONNECT, what the client has sent ahead is not HTTP either.
     if (leaves_http || asked.method == "CONNECT") keep_alive = false;
