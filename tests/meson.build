@@ -42,6 +42,7 @@ units = {
     'websocket': ['websocket/connection', 'websocket/frame'],
     'http2': ['http2/limits', 'http2/stream_table', 'http2/streams'],
     'faults': ['faults/faults'],
+    'routine_paths': ['backend/routine_paths'],
   },
   'sim': {
     'sim': ['sim/disk', 'sim/network', 'sim/world'],
@@ -61,7 +62,7 @@ units = {
   },
   'core': {
     'base': ['base/base', 'base/log'],
-    'core': ['core/loop', 'core/task'],
+    'core': ['core/loop', 'core/propagate', 'core/task'],
     'scale': ['core/scale'],
     'libuv': ['core/libuv'],
     'time': ['time/time'],
@@ -126,7 +127,7 @@ endforeach
 wrapped = ['_Znwm', '__cxa_throw', 'accept4', 'epoll_create1', 'epoll_ctl', 'epoll_wait', 'eventfd',
            'fcntl64', 'inotify_init1', 'io_uring_queue_init_params', 'open64', 'openat64', 'opendir',
            'pipe2', 'recv', 'send', 'sendfile64', 'sendmsg', 'socket', 'socketpair', 'splice',
-           'syscall']
+           'syscall', '_ZSt17rethrow_exceptionNSt15__exception_ptr13exception_ptrE']
 rondo_test = executable(
   'rondo_test', sources,
   'faults/injector.cpp', 'faults/kernel.cpp', 'faults/shortage.cpp',

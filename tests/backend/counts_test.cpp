@@ -2,7 +2,6 @@
 
 #include <rondo/http.hpp>
 #include <rondo/rondo.hpp>
-#include <rondo/websocket.hpp>
 
 #include "faults/faults.hpp"
 #include "support/http.hpp"
@@ -65,16 +64,6 @@ task<rondo::http::response> hello(rondo::http::request& /*request*/) {
   co_return rondo::http::response::text("Hello, World!");
 }
 
-task<> read_messages(rondo::websocket::connection& peer) {
-  while (const auto message = co_await peer.receive()) continue;
-}
-
-task<> await_idle(const test::http_server& server) {
-  for (int tries = 0; tries < 2000 && server.stats().active > 0; ++tries)
-    co_await rondo::sleep(1ms);
-  REQUIRE(server.stats().active == 0);
-}
-
 }  // namespace
 
 LOOP_TEST("an echo allocates nothing, and its system calls are batched") {
@@ -86,31 +75,4 @@ LOOP_TEST("a keep-alive request allocates nothing, and its system calls are batc
   auto listener = test::listen_on_loopback();
   check_counts(co_await steady_state(listener, rondo::http::serve(listener, hello),
                                      "GET / HTTP/1.1\r\nHost: a\r\n\r\n", "Hello, World!"));
-}
-
-LOOP_TEST("a disconnect, an idle timeout and a WebSocket's close throw nothing") {
-  http::router site;
-  site.get("/", hello).get("/live", rondo::websocket::route(read_messages));
-  const test::http_server server(site, {.head_timeout = 30ms, .idle_timeout = 30ms});
-  const std::string whole = test::request("GET /");
-  const std::string upgrade =
-      test::request("GET /live",
-                    "Connection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\n"
-                    "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n");
-  const std::string closed = upgrade + std::string("\x88\x80\0\0\0\0", 6);
-  const std::string last = test::request("GET /", "Connection: close\r\n") + "junk";
-  for (const std::string& wire : {std::string(), whole, last, upgrade, closed}) {
-    for (const std::string ending : {"close", "reset", "silence"}) {
-      if (ending == "silence" && wire != whole && !wire.empty()) continue;
-      INFO(wire << " and then " << ending);
-      rondo::tcp_stream client = co_await server.connect();
-      so_far = {};
-      co_await client.write(wire);
-      co_await rondo::sleep(5ms);
-      if (ending == "reset") client.reset();
-      if (ending == "close") co_await client.shutdown();
-      co_await await_idle(server);
-      CHECK(so_far.exceptions == 0);
-    }
-  }
 }

@@ -16,6 +16,15 @@ extern "C" [[noreturn, gnu::visibility("default")]] void __wrap___cxa_throw(
   __real___cxa_throw(thrown, type, destroy);
 }
 
+// `std::rethrow_exception`, which costs as much as a throw.
+extern "C" [[noreturn]] void __real__ZSt17rethrow_exceptionNSt15__exception_ptr13exception_ptrE(
+    void* thrown);
+extern "C" [[noreturn, gnu::visibility("default")]] void
+__wrap__ZSt17rethrow_exceptionNSt15__exception_ptr13exception_ptrE(void* thrown) {
+  ++faults::so_far.exceptions;
+  __real__ZSt17rethrow_exceptionNSt15__exception_ptr13exception_ptrE(thrown);
+}
+
 extern "C" void* __real__Znwm(std::size_t size);
 extern "C" [[gnu::visibility("default")]] void* __wrap__Znwm(std::size_t size) {
   ++faults::so_far.allocations;

@@ -3,6 +3,7 @@
 #include <concepts>
 #include <functional>
 #include <rondo/core/awaitable.hpp>
+#include <rondo/core/propagate.hpp>
 #include <rondo/core/task.hpp>
 #include <type_traits>
 #include <utility>
@@ -91,7 +92,7 @@ task<T> call_member_in_frame(Member member, Holder&& holder, Args&&... args) {
 
 template <operation_type Operation>
 task<value_of<Operation>> await_in_task(Operation awaited) {
-  co_return co_await awaited;
+  co_return co_await propagate(awaited);
 }
 #ifndef __clang__
 #pragma GCC diagnostic pop

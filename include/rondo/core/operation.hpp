@@ -96,7 +96,7 @@ class operation : public runnable {
   [[nodiscard]] bool failed() const noexcept { return (outcome_ & failed_bit) != 0; }
   [[nodiscard]] bool succeeded() const noexcept { return outcome_ == 0; }
 
-  /// Empty if it did not fail, or failed with an exception.
+  /// Empty if it did not fail, or has only an exception to show for it.
   [[nodiscard]] std::error_code error_code() const noexcept {
     if (error_ < 0) return static_cast<errc>(-error_);
     return {error_, std::system_category()};
@@ -104,7 +104,7 @@ class operation : public runnable {
 
   /// The failure as an exception; null if there is none.
   [[nodiscard]] std::exception_ptr failure() const noexcept {
-    if (error_ == 0) return exception_;
+    if (error_ == 0 || exception_) return exception_;
     try {
       return std::make_exception_ptr(error(error_code(), describe()));
     } catch (...) {

@@ -83,6 +83,41 @@ class quick_awaiter {
   std::optional<decltype(operation_for(std::declval<Handle&>()))> slow_;
 };
 
+/// What `propagate` gives. `Operation` is a reference if it lives elsewhere in the frame.
+template <class Operation>
+class propagated final : private waiter {
+ public:
+  class awaiter : public std::suspend_always {
+   public:
+    explicit awaiter(propagated& own) noexcept : own_(own) {}
+
+    bool await_suspend(std::coroutine_handle<> /*self*/) const {
+      if (own_.chain_->suspend_for(own_.operation_, own_)) return true;
+      if (own_.operation_.succeeded()) return false;
+      own_.chain_->end_running_frame(own_.operation_);
+      return true;
+    }
+    decltype(auto) await_resume() const { return own_.operation_.value(); }
+
+   private:
+    propagated& own_;
+  };
+
+  /// A function makes the operation in place, since some are costly to move and some cannot be.
+  explicit propagated(std::invocable auto make) : operation_(make()) {}
+
+  awaiter in(task_stack& chain) noexcept {
+    chain_ = &chain;
+    return awaiter(*this);
+  }
+
+ private:
+  void on_finished(operation& /*finished*/) noexcept override { chain_->resume_or_end(operation_); }
+
+  task_stack* chain_ = nullptr;
+  Operation operation_;
+};
+
 /// Passes control to the frame that is owed the result.
 class return_awaiter : public std::suspend_always {
  public:

@@ -43,6 +43,14 @@ class task_promise : public promise_base, public value_slot<T> {
   explicit task_promise(std::source_location coroutine = std::source_location::current()) noexcept
       : promise_base(coroutine) {}
   task<T> get_return_object() noexcept { return task<T>(*this); }
+
+  using promise_base::await_transform;
+  template <class Operation>
+  auto await_transform(propagated<Operation>&& awaited,
+                       std::source_location at = std::source_location::current()) noexcept {
+    awaiting_at = at;
+    return awaited.in(*chain);
+  }
 };
 
 template <result_value T>

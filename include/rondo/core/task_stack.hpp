@@ -34,10 +34,34 @@ class task_stack : private waiter, public operation {
 
   /// Begins `awaited` for the innermost coroutine. True if that must suspend.
   [[nodiscard, gnu::always_inline]] bool suspend_for(operation& awaited) {
+    return suspend_for(awaited, *this);
+  }
+
+  /// The same with another waiter, which must call `resume_or_end`.
+  [[nodiscard, gnu::always_inline]] bool suspend_for(operation& awaited, waiter& notified) {
     if (cancel_requested() || !awaited.can_begin()) [[unlikely]]
-      return suspend_slow_path(awaited);
+      return suspend_slow_path(awaited, notified);
     awaited_ = &awaited;
-    return !awaited.begin_checked(*this) || must_yield();
+    return !awaited.begin_checked(notified) || must_yield();
+  }
+
+  /// Resumes the innermost coroutine if `finished` succeeded, and otherwise ends it the same way.
+  [[gnu::noinline]] void resume_or_end(operation& finished) noexcept {
+    if (!finished.succeeded()) end_innermost(finished);
+    if (code_.innermost != nullptr) return on_finished(finished);
+    awaited_ = nullptr;
+    unlink();
+    const nesting_guard nested(loop());
+    const running_code* const outer = loop().set_running(&code_);
+    collect();
+    loop().set_running(outer);
+    loop().nesting() <= max_nesting ? finish_now() : finish();
+  }
+
+  /// For an `await_suspend` whose operation did not succeed, and that then returns to `drive`.
+  void end_running_frame(const operation& cause) noexcept {
+    end_innermost(cause);
+    if (code_.innermost != nullptr) hops_left_ = 0;
   }
 
   /// Whether an await may finish without suspending. One that does so calls `go_on`.
@@ -103,7 +127,9 @@ class task_stack : private waiter, public operation {
   void adopt_exception(const frame& outermost) noexcept {
 #ifdef __GLIBCXX__
     // Asking for the type saves a microsecond over throwing again to see it.
-    if (*outermost.exception.__cxa_exception_type() == typeid(cancelled)) return set_cancelled();
+    const std::type_info& type = *outermost.exception.__cxa_exception_type();
+    if (type == typeid(cancelled)) return set_cancelled();
+    if (type == typeid(error)) return set_exception(outermost.exception);
 #endif
     try {
       std::rethrow_exception(outermost.exception);
@@ -135,13 +161,23 @@ class task_stack : private waiter, public operation {
     scheduler& owner_;
   };
 
-  [[gnu::noinline]] bool suspend_slow_path(operation& awaited) {
+  [[gnu::noinline]] bool suspend_slow_path(operation& awaited, waiter& notified) {
     awaited.require_unused();
     awaited_ = &awaited;
-    if (!awaited.begin(*this, cancel_requested())) return true;
+    if (!awaited.begin(notified, cancel_requested())) return true;
     if (!loop().forked()) return must_yield();
     awaited_ = nullptr;
     return false;
+  }
+
+  // The coroutine stays suspended until its owner destroys it, and looks as if it had thrown.
+  [[gnu::cold]] void end_innermost(const operation& cause) noexcept {
+    frame& ended = *code_.innermost;
+    const bool is_cancelled = cause.was_cancelled();
+    ended.exception = is_cancelled ? std::make_exception_ptr(cancelled{}) : cause.failure();
+    code_.innermost = ended.caller;
+    // The error's number spares `as_result` a throw.
+    if (ended.caller == nullptr && !is_cancelled) adopt_outcome(cause);
   }
 
   // For an operation that finished at once.

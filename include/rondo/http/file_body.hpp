@@ -7,6 +7,7 @@
 #include <rondo/base/error.hpp>
 #include <rondo/core/async_invoke.hpp>
 #include <rondo/core/task.hpp>
+#include <rondo/core/yield.hpp>
 #include <rondo/fs/file.hpp>
 #include <rondo/fs/send_file.hpp>
 #include <rondo/http/body_sink.hpp>
@@ -20,6 +21,8 @@ namespace rondo::http::internal {
 inline task<> append_by_copying(body_sink& sink, fs::file& from, std::uint64_t offset,
                                 std::uint64_t count) {
   for (const std::uint64_t end = offset + count; offset < end;) {
+    // The sink first passes on what it has, or every other piece would be a scrap.
+    co_await next_tick();
     if (sink.room() == 0) co_await sink.await_room();
     sink.expect(0);
     buffer piece;

@@ -217,6 +217,7 @@ class headers : public internal::field_lookup<headers> {
   friend class response;
   friend class response_parser;
   friend field_lookup;
+  friend headers end_to_end(headers_view fields);
 
   /// Room for this much spares most heads any growing.
   static constexpr std::size_t usual_size = 384;
@@ -275,14 +276,20 @@ class headers : public internal::field_lookup<headers> {
   std::vector<std::string_view> listed = fields.get_list("Connection");
   std::sort(listed.begin(), listed.end(), internal::name_less);
   headers kept;
-  for (const field each : fields) {
-    const auto is_this = [&each](std::string_view name) {
-      return internal::same_name(each.name, name);
+  const auto is_passed_on = [&](std::string_view name) {
+    const auto is_this = [name](std::string_view other) {
+      return internal::same_name(name, other);
     };
-    if (std::ranges::none_of(always, is_this) &&
-        !std::binary_search(listed.begin(), listed.end(), each.name, internal::name_less))
-      kept.add(each.name, each.value);
-  }
+    return std::ranges::none_of(always, is_this) &&
+           (listed.empty() ||
+            !std::binary_search(listed.begin(), listed.end(), name, internal::name_less));
+  };
+  // `take_field` checks a line as it splits it. It stops at any that `add` must refuse or mend.
+  std::string_view rest = fields.text();
+  for (std::string_view after = rest; const auto next = internal::take_field(after); rest = after)
+    if (is_passed_on(next->name)) kept.add_checked(*next);
+  for (const field each : headers_view(rest))
+    if (is_passed_on(each.name)) kept.add(each.name, each.value);
   return kept;
 }
 

@@ -119,7 +119,8 @@ class connection : public session {
   task<> linger() {
     static_cast<void>(co_await as_result(stream_.shutdown()));
     while (!has_input_ended_)
-      co_await with_timeout(linger_silence, progress_.wait("wait for an HTTP/2 peer to close"));
+      co_await lowlevel::propagate(
+          with_timeout(linger_silence, progress_.wait("wait for an HTTP/2 peer to close")));
   }
 
   any_stream& stream_;

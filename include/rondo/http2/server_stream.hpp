@@ -187,7 +187,8 @@ class server_stream final : public stream_events,
 
   task<> disconnected() override { return input_.waits.guard_task(await_disconnect()); }
   task<> await_disconnect() {
-    while (!is_peer_gone_) co_await changed_.wait("wait for an HTTP/2 stream to be reset");
+    while (!is_peer_gone_)
+      co_await lowlevel::propagate(changed_.wait("wait for an HTTP/2 stream to be reset"));
   }
 
   // The response.

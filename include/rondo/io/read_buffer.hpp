@@ -8,6 +8,7 @@
 #include <rondo/base/result.hpp>
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/notifier.hpp>
+#include <rondo/core/propagate.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/io/stream.hpp>
 #include <string_view>
@@ -94,13 +95,13 @@ class read_buffer {
   /// Waits until there may be more, or the end. Cancelling loses nothing.
   task<> fill() {
     if (is_receiving_) {
-      co_await changed_.wait("wait for input");
+      co_await detail::propagate(changed_.wait("wait for input"));
     } else if (!ended_) {
       const receiving_scope mine(*this);
       if constexpr (requires { source_->receive_result(); })
-        add_or_end(co_await intact_source().receive_result());
+        add_or_end(co_await detail::propagate(intact_source().receive_result()));
       else
-        add_or_end(co_await as_result(receive()));
+        add_or_end(co_await detail::propagate(as_result(receive())));
     }
   }
 
@@ -108,9 +109,9 @@ class read_buffer {
   task<> await_end() {
     while (!ended_) {
       if (size() < buffer::receive_size)
-        co_await fill();
+        co_await detail::propagate(fill());
       else
-        co_await changed_.wait("wait for input to be consumed");
+        co_await detail::propagate(changed_.wait("wait for input to be consumed"));
     }
   }
 

@@ -12,6 +12,7 @@
 #include <rondo/core/as_result.hpp>
 #include <rondo/core/job.hpp>
 #include <rondo/core/notifier.hpp>
+#include <rondo/core/propagate.hpp>
 #include <rondo/core/task.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/io/stream.hpp>
@@ -57,12 +58,12 @@ class write_queue {
     if (sending_.empty()) sending_ = std::move(queued_);
     changed_.notify();
     if constexpr (requires { write_draining(sink_, sending_); }) {
-      co_await write_draining(sink_, sending_);
+      co_await detail::propagate(write_draining(sink_, sending_));
     } else if constexpr (requires { sink_.write_some(sending_); }) {
-      const std::size_t count = co_await sink_.write_some(sending_);
+      const std::size_t count = co_await detail::propagate(sink_.write_some(sending_));
       sending_.consume(count);
     } else {
-      co_await sink_.write(sending_);
+      co_await detail::propagate(sink_.write(sending_));
       sending_ = {};
     }
     if (sending_.empty()) sending_ = {};
@@ -108,7 +109,7 @@ class write_queue {
   }
 
   task<> await_failure() {
-    while (!failure_) co_await changed_.wait("wait for a write to fail");
+    while (!failure_) co_await detail::propagate(changed_.wait("wait for a write to fail"));
   }
 
   /// Cancels any background write, and waits for its end. This allocates nothing

@@ -8,6 +8,7 @@
 #include <rondo/core/call.hpp>
 #include <rondo/core/notifier.hpp>
 #include <rondo/core/operation.hpp>
+#include <rondo/core/propagate.hpp>
 #include <utility>
 
 // What rondo's own awaitables are made of. docs/extending.md explains each name.
@@ -16,6 +17,10 @@ namespace rondo::lowlevel {
 using detail::finish_all;
 using detail::operation;
 using detail::wait_queue;
+
+// For tasks whose failures are routine, and should cost no exception.
+using detail::fail_with;
+using detail::propagate;
 
 // For running an awaitable without a task that awaits it.
 using detail::operation_of;

@@ -94,9 +94,16 @@ class socket_address {
 
   [[nodiscard]] std::string host() const {
     std::array<char, INET6_ADDRSTRLEN> text{};
-    const in_addr four = ipv4();
-    const void* const bytes = is_ipv6() ? static_cast<const void*>(&v6_.sin6_addr) : &four;
-    ::inet_ntop(family(), bytes, text.data(), text.size());
+    if (!is_ipv6()) {
+      // Servers do this for each request, and inet_ntop's sprintf takes ten times as long.
+      char* end = text.data();
+      for (const int shift : {24, 16, 8, 0}) {
+        end = std::to_chars(end, end + 3, (ntohl(ipv4().s_addr) >> shift) & 0xff).ptr;
+        *end++ = '.';
+      }
+      return {text.data(), end - 1};
+    }
+    ::inet_ntop(AF_INET6, &v6_.sin6_addr, text.data(), text.size());
     if (scope() == 0) return text.data();
     return text.data() + ('%' + std::to_string(scope()));
   }

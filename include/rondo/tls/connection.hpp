@@ -17,6 +17,7 @@
 #include <rondo/core/task.hpp>
 #include <rondo/core/yield.hpp>
 #include <rondo/io/stream.hpp>
+#include <rondo/lowlevel/operation.hpp>
 #include <rondo/sync/mutex.hpp>
 #include <rondo/time/timeout.hpp>
 #include <rondo/tls/engine.hpp>
@@ -25,6 +26,10 @@
 #include <utility>
 
 namespace rondo::tls::internal {
+
+// Peers leave and time out all the time, so none of that throws in here.
+using lowlevel::fail_with;
+using lowlevel::propagate;
 
 /// Moves bytes between an engine and a stream. The handle and its operations share it, so that
 /// destroying the handle is safe while they wait. After the handshake only writes touch the
@@ -39,39 +44,46 @@ class connection {
 
   /// Makes the handshake in the caller's task.
   static task<> establish(pointer self) {
-    const result<> done =
-        co_await as_result(with_timeout(self->tls.context().handshake_timeout, self->negotiate()));
+    const result<> done = co_await self->negotiate_in_time();
     self->require(done.error(), "handshake with");
-    self->established = true;
   }
 
   /// Makes it in a job, so that several tasks can wait for it and be cancelled.
   static task<> handshake(pointer self) {
     if (self->established) co_return;
     if (!self->handshake_) self->handshake_ = spawn(try_establish, self);
-    co_await *self->handshake_;
-    if (self->handshake_failure_) std::rethrow_exception(self->handshake_failure_);
+    const result<> ended = co_await propagate(as_result(*self->handshake_));
+    if (self->handshake_exception_) std::rethrow_exception(self->handshake_exception_);
+    if (self->established) co_return;
+    co_await fail_with(
+        self->error_for(ended ? self->handshake_failure_ : errc::closed, "handshake with"));
   }
 
   static task<std::size_t> read(pointer self, mutable_bytes into) {
-    if (!self->established) co_await handshake(self);
+    if (!self->established) co_await propagate(handshake(self));
     permit turn = self->reading_.try_lock();
     if (!turn) turn = co_await self->reading_.lock();
     std::size_t count = 0;
     while (count == 0 && !into.empty() && self->may_read()) {
-      if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
+      if (!self->tls.has_input()) {
+        const auto cause = self->absorb(co_await propagate(as_result(rondo::receive(self->next))));
+        if (cause) co_await fail_with(self->read_error(cause));
+      }
       count = decrypt(self, into);
     }
     co_return count;
   }
 
   static task<buffer> receive(pointer self) {
-    if (!self->established) co_await handshake(self);
+    if (!self->established) co_await propagate(handshake(self));
     permit turn = self->reading_.try_lock();
     if (!turn) turn = co_await self->reading_.lock();
     buffer plain;
     while (plain.empty() && self->may_read()) {
-      if (!self->tls.has_input()) self->absorb(co_await as_result(rondo::receive(self->next)));
+      if (!self->tls.has_input()) {
+        const auto cause = self->absorb(co_await propagate(as_result(rondo::receive(self->next))));
+        if (cause) co_await fail_with(self->read_error(cause));
+      }
       plain.commit(decrypt(self, plain.prepare(buffer::receive_size)));
       plain.shrink();
     }
@@ -92,8 +104,8 @@ class connection {
       const buffer records = self->tls.take_output();
       // Records are numbered, so none can follow one that did not go out.
       self->torn_ = true;
-      const result<> sent = co_await as_result(self->next.write(records));
-      self->require(sent.error(), "write to");
+      const result<> sent = co_await propagate(as_result(self->next.write(records)));
+      if (!sent) co_await fail_with(self->error_for(sent.error(), "write to"));
     }
     self->torn_ = false;
   }
@@ -107,8 +119,8 @@ class connection {
       self->require(self->tls.failure(), "shutdown to");
       const buffer records = self->tls.take_output();
       self->torn_ = true;
-      const result<> sent = co_await as_result(self->next.write(records));
-      self->require(sent.error(), "shutdown to");
+      const result<> sent = co_await propagate(as_result(self->next.write(records)));
+      if (!sent) co_await fail_with(self->error_for(sent.error(), "shutdown to"));
       self->torn_ = false;
     }
     // A peer that has closed on seeing close_notify makes this fail, to no harm.
@@ -160,12 +172,12 @@ class connection {
   // Nobody may be left to await this, so it keeps its failure.
   static task<> try_establish(pointer self) {
     try {
-      co_await establish(self);
+      const result<> done = co_await propagate(self->negotiate_in_time());
+      self->handshake_failure_ = done.error();
     } catch (const cancelled&) {
-      self->handshake_failure_ =
-          std::make_exception_ptr(error(errc::closed, "TLS handshake with " + self->peer_));
+      throw;
     } catch (...) {
-      self->handshake_failure_ = std::current_exception();
+      self->handshake_exception_ = std::current_exception();
     }
   }
 
@@ -203,10 +215,17 @@ class connection {
     while (dropped) dropped = co_await receive(self);
   }
 
+  task<result<>> negotiate_in_time() {
+    const result<> done =
+        co_await propagate(as_result(with_timeout(tls.context().handshake_timeout, negotiate())));
+    established = done.has_value();
+    co_return done;
+  }
+
   task<> negotiate() {
     while (true) {
       // A step can take milliseconds of CPU, and hundreds of peers may ask for one at once.
-      if (tls.has_input() || ::SSL_is_server(tls.native()) == 0) co_await low_priority();
+      if (tls.has_input() || ::SSL_is_server(tls.native()) == 0) co_await propagate(low_priority());
       const bool done = tls.handshake();
       // All that is left then is session tickets. A client that writes and closes without reading
       // them would send a reset, and lose its own bytes, so they wait for the first write.
@@ -216,13 +235,12 @@ class connection {
       // After a failure this is the alert that tells the peer why.
       const buffer records = tls.take_output();
       result<> sent;
-      if (records) sent = co_await as_result(next.write(records));
-      if (tls.failure() || !sent) throw error(tls.failure() ? tls.failure() : sent.error());
-      if (done) break;
-      buffer received;
-      if (!tls.peer_finished()) received = co_await rondo::receive(next);
-      if (!received) throw error(make_error_code(errc::unexpected_end));
-      tls.add_input(std::move(received));
+      if (records) sent = co_await propagate(as_result(next.write(records)));
+      std::error_code cause = tls.failure() ? tls.failure() : sent.error();
+      if (done && !cause) break;
+      if (!cause && tls.peer_finished()) cause = errc::unexpected_end;
+      if (!cause) cause = absorb(co_await propagate(as_result(rondo::receive(next))));
+      if (cause) co_await fail_with(error(cause));
     }
   }
 
@@ -232,13 +250,17 @@ class connection {
     return !tls.peer_finished();
   }
 
-  void absorb(result<buffer> received) {
-    require(received.error(), "read from");
+  std::error_code absorb(result<buffer> received) {
+    if (!received) return received.error();
     // Anyone on the path can end a TCP stream, so only close_notify counts as the end.
-    if (received->empty())
-      throw error(errc::unexpected_end,
-                  "TLS read from " + peer_ + ", truncated before close_notify");
+    if (received->empty()) return errc::unexpected_end;
     tls.add_input(std::move(*received));
+    return {};
+  }
+
+  [[nodiscard]] error read_error(std::error_code cause) const {
+    if (cause != errc::unexpected_end) return error_for(cause, "read from");
+    return {cause, "TLS read from " + peer_ + ", truncated before close_notify"};
   }
 
   void require_writable(const char* verb) const {
@@ -247,12 +269,18 @@ class connection {
   }
 
   void require(std::error_code code, const char* verb) const {
-    if (code) throw error(code, std::string("TLS ") + verb + ' ' + peer_);
+    if (code) throw error_for(code, verb);
+  }
+
+  [[nodiscard]] error error_for(std::error_code code, const char* verb) const {
+    return {code, std::string("TLS ") + verb + ' ' + peer_};
   }
 
   std::string peer_;
   std::optional<job<>> handshake_;
-  std::exception_ptr handshake_failure_;
+  std::error_code handshake_failure_;
+  /// What the handshake threw, if that was no `std::system_error`.
+  std::exception_ptr handshake_exception_;
   mutex reading_;
   mutex writing_;
   bool torn_ = false;

@@ -115,8 +115,10 @@ class client {
         current = own;
       }
       const int status = current->head.status;
-      const std::optional<std::string_view> location = current->head.headers.get("Location");
-      if (options.max_redirects == 0 || !location || !current->asked.can_follow(status)) {
+      std::optional<std::string_view> location;
+      if (options.max_redirects > 0 && current->asked.can_follow(status))
+        location = current->head.headers.get("Location");
+      if (!location) {
         if (decodes) current->decode_body(options.decode);
         co_return client_response(std::move(current));
       }

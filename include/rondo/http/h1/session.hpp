@@ -376,7 +376,9 @@ class session final : private served_connection {
   // What a request asks about its connection.
 
   task<> disconnected() override { return current_->body.waits.guard_task(await_disconnect()); }
-  task<> await_disconnect() { co_await when_any(input_.await_end(), output_.await_failure()); }
+  task<> await_disconnect() {
+    co_await lowlevel::propagate(when_any(input_.await_end(), output_.await_failure()));
+  }
 
   lowlevel::read_buffer<any_stream> input_;
   lowlevel::write_queue<any_stream> output_;
