@@ -2,7 +2,7 @@
 #include <ios>
 #include <rondo/lowlevel.hpp>
 #include <rondo/sync.hpp>
-#include <stdexcept>
+#include <string>
 
 #include "faults/faults.hpp"
 #include "support/test.hpp"
@@ -29,6 +29,19 @@ task<int> throw_late() {
   co_await test::fail_after(1s, "thrown");
   co_return 0;
 }
+
+task<int> refuse_when_cancelled() {
+  co_await test::outcome_of(rondo::sleep(1h));
+  co_await fail_with(rondo::error(errc::lagged, "be refused"));
+  co_return 0;
+}
+
+/// It passes on a `cancelled` that was caught elsewhere.
+struct rethrower final : rondo::lowlevel::operation {
+  rethrower() noexcept = default;
+  [[nodiscard]] std::string describe() const override { return "rethrow"; }
+  bool start() override { throw rondo::cancelled{}; }
+};
 
 }  // namespace
 
@@ -75,6 +88,24 @@ VIRTUAL_TEST("propagate keeps an error of another category, and the end of a job
   const test::outcome cancellation = co_await test::outcome_of(std::move(stopped));
   CHECK_THAT(failure.what, has("be refused"));
   CHECK(cancellation.code == std::errc::operation_canceled);
+}
+
+VIRTUAL_TEST("fail_with wins over a cancellation, as a throw does") {
+  const rondo::result<int> ended =
+      co_await rondo::as_result(rondo::with_timeout(1s, refuse_when_cancelled()));
+  CHECK(ended.error() == errc::lagged);
+}
+
+VIRTUAL_TEST("a task that propagates a stored cancellation has not failed") {
+  auto running = rondo::lowlevel::to_operation(rondo::lowlevel::to_task(rethrower()));
+  bool is_unwound = false;
+  try {
+    co_await running;
+  } catch (const rondo::cancelled&) {
+    is_unwound = true;
+  }
+  CHECK(is_unwound);
+  CHECK((running.was_cancelled() && !running.failed()));
 }
 
 VIRTUAL_TEST("an endless run of propagated failures still gives way, and can be cancelled") {

@@ -154,6 +154,42 @@ VIRTUAL_TEST("room on the server goes at once to a connection that waits, past o
   CHECK(started == 20 + 8 + 12);
 }
 
+VIRTUAL_TEST("a request gets its turn though busy connections keep the server full") {
+  const auto answer = [](http::request& asked) -> task<http::response> {
+    if (asked.path() == "/endless") co_await rondo::sleep(1h);
+    co_return co_await answer_late(asked);
+  };
+  const test::http_server server(answer, {}, test::with_http2({.max_total_streams = 16}));
+  const auto many = [](std::uint32_t count, const std::string& path) {
+    return repeated(count, [&](std::uint32_t id) { return get_frame(id, path); });
+  };
+  std::vector<raw_peer> busy;
+  while (busy.size() < 3) busy.push_back(co_await raw_client(server, many(100, "/late")));
+  co_await rondo::sleep(1s);
+  const rondo::time_point began = rondo::now();
+  const std::string body = co_await first_body(server, many(8, "/endless") + get_frame(17, "/own"));
+  CHECK((body == "/own" && rondo::now() - began < 40s));
+}
+
+VIRTUAL_TEST("a client that is answered early may reset its uploads, or end them with trailers") {
+  const test::http_server server(test::say_path, {.linger_timeout = 1ms},
+                                 test::with_http2({.max_resets = 5, .max_control_frames = 5}));
+  raw_peer peer = co_await raw_client(server, "");
+  for (std::uint32_t id = 1; id < 100; id += 2) {
+    co_await peer.send(test::post_frame(id));
+    co_await peer.next(NGHTTP2_DATA);
+    if (id < 50) {
+      co_await peer.send(test::reset_frame(id));
+      continue;
+    }
+    co_await rondo::sleep(2ms);
+    co_await peer.send(frame(NGHTTP2_DATA, 0, id, "x"));
+    const seen_frame reset = co_await peer.next(NGHTTP2_RST_STREAM);
+    REQUIRE((reset.stream == id && reset.code() == NGHTTP2_NO_ERROR));
+    co_await peer.send(frame(NGHTTP2_HEADERS, test::whole_message, id, test::field("sum", "1")));
+  }
+}
+
 VIRTUAL_TEST("a faulty head costs only its own stream") {
   const test::http_server server(test::say_path, {}, test::with_http2());
   const std::string faulty = frame(NGHTTP2_HEADERS, test::whole_message, 1,

@@ -9,17 +9,23 @@ import time
 
 from harness import read_to_end
 from web import output_of
+from websocket_client import BINARY, WebSocket
 
 FILES = {"small": bytes(range(256)) * 16, "large": bytes(range(251)) * 4000}
 UPLOAD = b"POST /echo HTTP/1.1\r\nHost: a\r\nContent-Length: 100000\r\n\r\n" + b"x" * 100_000
 DOWNLOAD = b"GET /stream?n=4000000000 HTTP/1.1\r\nHost: a\r\n\r\n"
+UPGRADE = (b"GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+           b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n")
+# A binary WebSocket message of 50,000 bytes.
+MESSAGE = b"\x82\xfe\xc3\x50" + bytes(4 + 50_000)
 DRAIN_GRACE = 0.5
 
 
 class Site:
     """Where a server is, and what it can do."""
 
-    def __init__(self, port, trust=None, has_files=False, has_http2=False):
+    def __init__(self, port, trust=None, has_files=False, has_http2=False, has_websocket=False):
+        self.has_websocket = has_websocket
         self.port, self.has_files, self.has_http2 = port, has_files, has_http2
         self.security = trust and ssl.create_default_context(cafile=trust)
 
@@ -119,6 +125,16 @@ def echo(site, dice):
     return 20
 
 
+def converse(site, dice):
+    with contextlib.closing(WebSocket("127.0.0.1", site.port)) as client:
+        for _ in range(20):
+            message = dice.randbytes(dice.choice([0, 64, 5000]))
+            client.send(message, BINARY)
+            assert client.receive() == message, "the echo differs"
+            time.sleep(0.005)
+    return 20
+
+
 def misbehave(site, dice):
     """Stops anywhere in a request or a handshake, reads little or nothing, and mostly resets."""
     request = dice.choice([UPLOAD[:dice.choice([0, 9, 70, 50_000])], UPLOAD, DOWNLOAD,
@@ -126,6 +142,8 @@ def misbehave(site, dice):
                            b"GET /sleep?ms=200 HTTP/1.1\r\nHost: a\r\n\r\n"])
     if site.has_http2:
         request = http2_requests(dice)
+    if site.has_websocket:
+        request = UPGRADE + dice.choice([MESSAGE[:dice.randrange(50_000)], MESSAGE * 20, request])
     with contextlib.suppress(OSError), dice.choice([site.connect, site.connect_plainly])() as client:
         if dice.random() < 0.7:
             client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))

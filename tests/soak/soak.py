@@ -1,4 +1,4 @@
-"""soak.py [SECONDS]: six servers on loopback, under clients of every kind, with a reload each second.
+"""soak.py [SECONDS]: seven servers on loopback, under clients of every kind, with a reload each second.
 
 No well-behaved request may fail, and once the load ends every descriptor must be given back.
 A run of two minutes or more also requires that memory has stopped growing.
@@ -48,7 +48,9 @@ def start_servers(stack, folder):
            "reverse_proxy": Site(start("reverse_proxy", "--upstream", f"https://localhost:{secure}",
                                        "--cacert", authority.pem), has_files=True)}
     second = {"http2_server": Site(start("http2_server", "--root", folder), has_files=True, has_http2=True)}
+    live = {"websocket_echo": Site(start("websocket_echo"), has_websocket=True)}
     kinds = [(raw, [clients.echo, clients.misbehave]),
+             (live, [clients.converse, clients.misbehave]),
              (second, [clients.multiplex, clients.browse, clients.misbehave]),
              (web, [clients.browse, clients.browse_slowly, clients.misbehave])]
     return servers, [(name, site, visit) for sites, visits in kinds

@@ -52,6 +52,15 @@ task<secured> shake(tls::client_context client, tls::server_context server,
   co_return both;
 }
 
+struct faulty_stream {
+  static task<std::size_t> read(rondo::mutable_bytes /*into*/) {
+    co_await test::fail_after(1s, "the stream broke");
+    co_return 0;
+  }
+  static task<> write(rondo::const_bytes /*bytes*/) { co_return; }
+  static task<> shutdown() { co_return; }
+};
+
 std::error_code refused_as(int reason) { return {reason, tls::certificate_category()}; }
 
 /// Has TLS answer one request with `wire`, and then drop TCP, with or without close_notify first.
@@ -490,6 +499,21 @@ VIRTUAL_TEST("an https server closes a stalled handshake, reuses connections, an
   const std::string rest = co_await test::read_to_end(idle);
   co_await serving;
   CHECK((rest.empty() && rondo::now() - began == 2s));
+}
+
+VIRTUAL_TEST("what a stream throws in a handshake is kept for the next call, and never reported") {
+  const authority ca;
+  for (const bool asks_again : {true, false}) {
+    auto lazy = tls::accept_lazily(faulty_stream(), ca.server);
+    const rondo::result<> early =
+        co_await rondo::as_result(rondo::with_timeout(1ms, lazy.handshake()));
+    CHECK(early.error() == errc::timed_out);
+    co_await rondo::sleep(2s);
+    if (!asks_again) continue;
+    const test::outcome late = co_await outcome_of(lazy.handshake());
+    CHECK(late.what == "the stream broke");
+  }
+  co_await rondo::sleep(1s);
 }
 
 VIRTUAL_TEST("a client gives up on a server that never shakes hands") {

@@ -14,10 +14,12 @@ class task_stack;
 struct frame : pooled {
   [[noreturn]] void rethrow() const { std::rethrow_exception(exception); }
 
-  std::coroutine_handle<> handle;
+  // An await sets these two with one 16-byte store. Here it is aligned; across a page boundary it
+  // would double the await's cost.
   task_stack* chain = nullptr;
   /// Null for the outermost.
   frame* caller = nullptr;
+  std::coroutine_handle<> handle;
   std::exception_ptr exception;
   std::source_location function;
   std::source_location awaiting_at;

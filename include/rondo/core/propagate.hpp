@@ -28,6 +28,7 @@ template <operation_type Operation>
 class failed_operation final : public operation {
  public:
   explicit failed_operation(const error& failure) noexcept {
+    start_even_if_cancelled();
     const std::error_code code = failure.code();
     if (code.category() == std::system_category()) set_error(code.value());
     if (code.category() == errc_category_instance) set_error(static_cast<errc>(code.value()));

@@ -177,7 +177,7 @@ class task_stack : private waiter, public operation {
     ended.exception = is_cancelled ? std::make_exception_ptr(cancelled{}) : cause.failure();
     code_.innermost = ended.caller;
     // The error's number spares `as_result` a throw.
-    if (ended.caller == nullptr && !is_cancelled) adopt_outcome(cause);
+    if (ended.caller == nullptr && !is_cancelled && cause.error_code()) adopt_outcome(cause);
   }
 
   // For an operation that finished at once.

@@ -12,10 +12,14 @@ class admission;
 
 /// The handlers that are running on all of a server's connections.
 struct server_load {
-  [[nodiscard]] bool is_full() const noexcept { return running >= most; }
+  /// Connections refill their assured handlers without queueing, and enough of them could fill the
+  /// server for good. So the queue always has an eighth of `most`.
+  [[nodiscard]] bool is_full() const noexcept { return running >= most && 8 * unassured >= most; }
 
   std::size_t most = 0;
   std::size_t running = 0;
+  /// Those beyond what their connections are assured of.
+  std::size_t unassured = 0;
   /// The connections whose requests wait for room here, longest first.
   lowlevel::intrusive_list<admission> waiting;
 };
@@ -33,7 +37,7 @@ class admission : public lowlevel::list_hook<admission> {
       --gate_.streams_;
       gate_.settled_ -= is_settled_ ? 1 : 0;
       if (has_started_) {
-        --gate_.running_;
+        if (--gate_.running_ >= assured_handlers) --gate_.load_.unassured;
         --gate_.load_.running;
       }
       gate_.wake_others();
@@ -47,7 +51,7 @@ class admission : public lowlevel::list_hook<admission> {
     /// Its handler is about to run.
     void start() noexcept {
       has_started_ = true;
-      ++gate_.running_;
+      if (++gate_.running_ > assured_handlers) ++gate_.load_.unassured;
       ++gate_.load_.running;
       gate_.wake_others();
     }
@@ -92,7 +96,7 @@ class admission : public lowlevel::list_hook<admission> {
   }
 
  private:
-  /// What a connection may run however full the server is, so that none is starved.
+  /// What a connection may run however full the server is.
   static constexpr std::size_t assured_handlers = 8;
 
   // One response alone, however large, must not hold up the others.

@@ -15,7 +15,7 @@ struct limits {
   /// Requests under way. One that was reset counts until its handler has returned.
   std::uint32_t max_streams = 100;
   /// For the whole server, and never above half the process's descriptors. Past it, a connection
-  /// runs eight handlers and its other requests wait.
+  /// runs eight handlers and its other requests take turns with those of other connections.
   std::uint32_t max_total_streams = 10'000;
   /// How much of a body may arrive ahead of its reader: from 64 KiB to 1 GiB.
   std::uint32_t stream_window = 256 << 10;
@@ -23,7 +23,7 @@ struct limits {
   std::size_t max_queued_output = std::size_t{16} << 20;
   /// Streams that are reset or refused, and frames that carry no message: PING, SETTINGS, PRIORITY
   /// and the like. A peer may send this many at once. It earns as many back in 10 s, and one for
-  /// each request that it completes.
+  /// each request that is answered in full.
   std::uint32_t max_resets = 500;
   std::uint32_t max_control_frames = 500;
 };

@@ -329,10 +329,11 @@ class session {
   }
 
   void close(std::int32_t id, std::uint32_t code) noexcept {
-    const bool is_whole = code == NGHTTP2_NO_ERROR &&
-                          ::nghttp2_session_get_stream_local_close(native(), id) == 1 &&
+    const bool has_sent_all = ::nghttp2_session_get_stream_local_close(native(), id) == 1;
+    const bool is_whole = code == NGHTTP2_NO_ERROR && has_sent_all &&
                           ::nghttp2_session_get_stream_remote_close(native(), id) == 1;
-    if (is_whole) {
+    // After an early answer, a client rightly resets its upload, or has trailers on their way.
+    if (is_server_ ? has_sent_all : is_whole) {
       resets_.refund();
       control_frames_.refund();
     }

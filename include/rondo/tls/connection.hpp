@@ -172,10 +172,10 @@ class connection {
   // Nobody may be left to await this, so it keeps its failure.
   static task<> try_establish(pointer self) {
     try {
-      const result<> done = co_await propagate(self->negotiate_in_time());
+      const result<> done = co_await self->negotiate_in_time();
       self->handshake_failure_ = done.error();
     } catch (const cancelled&) {
-      throw;
+      self->handshake_failure_ = errc::closed;
     } catch (...) {
       self->handshake_exception_ = std::current_exception();
     }
