@@ -161,4 +161,6 @@ TEST_CASE("they are over TLS too, whose own randomness changes no run") {
     const sim::report first = sim::run({.seed = seed}, secure_storm);
     CHECK(sim::check_determinism({.seed = seed}, secure_storm).digest == first.digest);
   }
+  // With this seed, the length of a session ticket could decide when a window opens.
+  for (int round = 0; round < 4; ++round) sim::check_determinism({.seed = 50}, secure_storm);
 }

@@ -140,6 +140,8 @@ class tcp_end final : private tcp_wire::terminal {
 
   /// Of each end's send buffer, and again of its window.
   static constexpr std::size_t buffer_size = std::size_t{64} << 10;
+  /// Less than the smallest encrypted record, so that no length decides where TLS is split.
+  static constexpr std::size_t within_any_record = 16;
 
   tcp_end(network& net, boot owner, ip_port address, machine* far)
       : net_(net), owner_(owner), address_(address), wire_(net, *this, owner.host, far) {}
@@ -161,8 +163,6 @@ class tcp_end final : private tcp_wire::terminal {
     sim::random_source& luck = net_.time.luck;
     if (!luck.chance(net_.between(*peer_->owner_.host, *owner_.host).options.split_reads))
       return inbox_.size();
-    // Less than the smallest encrypted record, so that no length decides where TLS is split.
-    constexpr std::size_t within_any_record = 16;
     // With under two bytes, a relay's next connection would not be known for TLS.
     return is_tls_ ? 2 + luck.below(within_any_record - 1) : 1 + luck.below(inbox_.size());
   }
@@ -171,17 +171,20 @@ class tcp_end final : private tcp_wire::terminal {
     if (socket != nullptr) socket->wake();
   }
 
-  // A flight of TLS's handshake takes no room in the window, since its length varies. A relay may
-  // send the first in pieces, so that one lasts until it is answered.
-  [[nodiscard]] bool is_handshake(std::string_view bytes) const noexcept {
+  // TLS's handshake takes no room in the window, since its length varies. So does that of the
+  // session tickets, which go with the first write after it. A relay may send either in pieces.
+  [[nodiscard]] bool take_as_handshake(std::string_view bytes) noexcept {
+    if (!is_tls_ || is_past_handshake_) return false;
     const bool is_first = !is_answered_ && sent_ < buffer_size / 4;
-    return is_tls_ && (is_first || bytes.starts_with("\x14\x03"));
+    const bool is_flight = bytes.starts_with("\x14\x03") || bytes.starts_with("\x16\x03");
+    is_past_handshake_ = !is_first && !is_flight && bytes.size() > within_any_record;
+    return true;
   }
 
   void transmit() {
     for (; !unsent_.empty() && window_used_ < buffer_size; unsent_.pop_front()) {
       unsent_size_ -= unsent_.front().size();
-      (is_handshake(unsent_.front()) ? peer_->unread_handshake_ : window_used_) +=
+      (take_as_handshake(unsent_.front()) ? peer_->unread_handshake_ : window_used_) +=
           unsent_.front().size();
       sent_ += unsent_.front().size();
       wire_.send({.type = segment::data, .bytes = std::move(unsent_.front())});
@@ -294,6 +297,7 @@ class tcp_end final : private tcp_wire::terminal {
   bool is_closed_ = false;
   bool is_probing_ = false;
   bool is_tls_ = false;
+  bool is_past_handshake_ = false;
 };
 
 inline tcp_end::pair::pair(network& net, boot near, ip_port from, machine* far, ip_port to)
