@@ -30,7 +30,7 @@ class request_fields {
       cookie_.append(cookie_.empty() ? "" : "; ").append(value);
     } else if (name == "host") {
       if (!authority_.empty() && !wire::same_name(authority_, value)) fault_ = http::errc::bad_host;
-      if (authority_.empty()) authority_.append(value);
+      authority_ = value;
     } else {
       if (name == "content-length") length_ = wire::to_count(value);
       if (name == "expect") note_expectation(value);
@@ -63,15 +63,15 @@ class request_fields {
   [[nodiscard]] std::error_code fault() const noexcept { return fault_; }
   [[nodiscard]] std::optional<std::uint64_t> length() const noexcept { return length_; }
   [[nodiscard]] bool expects_continue() const noexcept { return expects_continue_; }
-  [[nodiscard]] bool is_connect() const noexcept { return method_.view() == "CONNECT"; }
+  [[nodiscard]] bool is_connect() const noexcept { return method_ == "CONNECT"; }
   /// The bytes that it holds.
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
 
  private:
   void add_pseudo(std::string_view name, std::string_view value) {
-    if (name == ":method") method_.append(value);
-    if (name == ":path") target_.append(value);
-    if (name == ":authority") authority_.append(value);
+    if (name == ":method") method_ = value;
+    if (name == ":path") target_ = value;
+    if (name == ":authority") authority_ = value;
   }
 
   void add_line(std::string_view name, std::string_view value) {
@@ -85,9 +85,9 @@ class request_fields {
     if (!expects_continue_ && !value.empty()) fault_ = http::errc::unsupported_expectation;
   }
 
-  buffer method_;
-  buffer target_;
-  buffer authority_;
+  std::string method_;
+  std::string target_;
+  std::string authority_;
   std::string cookie_;
   buffer lines_;
   http::basic_request_head head_;
